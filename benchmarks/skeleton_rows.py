@@ -23,11 +23,13 @@ from polyact.skeleton.encoder import EncoderSettings, StreamEncoder
 from polyact.skeleton.model import SkeletonModel, SkeletonSpec
 from polyact.skeleton.objective import SkeletonBatch, SkeletonObjective
 from polyact.skeleton.streams import STREAMS, InputSettings
-from polyact.training.skeleton_recipes import skeleton_recipe
+from polyact.training.schedule import Schedule
+from polyact.training.skeleton_recipes import SkeletonRecipe
 from polyact.training.step import Stepper
 from tests.skeleton.literal import disturb, literal_copy
 
-STANDARD = skeleton_recipe("standard", None)
+# The full network and the common augmentation, with the baseline's own optimiser.
+RECIPE = SkeletonRecipe(train=Schedule(optimizer="sgd", rate=0.1, weight_decay=5e-4))
 PAPER_STEPS = 20_670  # for each stream on N-UCLA
 # The relative error of the pooled features after ten blocks.
 TOLERANCE = {"bf16": 3e-2, "fp32": 1e-4}
@@ -96,7 +98,7 @@ def rows(checkout: Path | None, nucla: Path | None) -> list[Row]:
 def _model(shape: Shape) -> SkeletonModel:
     settings = InputSettings(streams=STREAMS[: shape.streams], frames=shape.frames, people=shape.slots)
     layout = load_layout(shape.layout)
-    spec = SkeletonSpec(input=settings, network=STANDARD.network, layout=layout, coordinates=3, outputs=peer.CLASSES)
+    spec = SkeletonSpec(input=settings, network=RECIPE.network, layout=layout, coordinates=3, outputs=peer.CLASSES)
     return SkeletonModel(spec)
 
 
@@ -111,9 +113,9 @@ def _clips(shape: Shape) -> list[Footage]:
 
 def _training_step(shape: Shape, precision: str, device: torch.device) -> Work:
     model = _model(shape)
-    objective = SkeletonObjective(model, Augment(STANDARD.augment, model.spec.layout, 3, vertical=1), STANDARD.loss)
-    stepper = Stepper(objective, STANDARD.train.model_copy(update={"precision": precision}), device)
-    places = random_places(STANDARD.augment, shape.clips, shape.frames, np.random.default_rng(0))
+    objective = SkeletonObjective(model, Augment(RECIPE.augment, model.spec.layout, 3, vertical=1), RECIPE.loss)
+    stepper = Stepper(objective, RECIPE.train.model_copy(update={"precision": precision}), device)
+    places = random_places(RECIPE.augment, shape.clips, shape.frames, np.random.default_rng(0))
     batch = SkeletonBatch(*model.sample(_clips(shape), places), torch.randint(peer.CLASSES, (shape.clips,)))
     return partial(stepper, to_device(batch, device), 1e-3, 0.5)
 

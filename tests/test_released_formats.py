@@ -11,8 +11,16 @@ import numpy as np
 import pytest
 
 import polyact
+from polyact.training.recipes import flattened
 
 SAVED = Path(__file__).with_name("format_1")
+BRIEF = {
+    "network.widths": [4, 8],
+    "input.frames": 8,
+    "train.batch_size": 4,
+    "train.steps": 6,
+    "train.precision": "fp32",
+}
 
 
 def poses(number):
@@ -51,3 +59,25 @@ def test_an_interrupted_run_continues(tmp_path, capsys):
     assert "Resuming from step 38" in capsys.readouterr().err
     expected = json.loads((SAVED / "scores.json").read_text())["resumed"]
     assert polyact.load(finished).predict(INPUTS["skeleton"]).scores == pytest.approx(expected, abs=5e-3)
+
+
+def test_a_run_keeps_the_recipe_that_it_began_with(tmp_path):
+    clips, run = write_clips(tmp_path / "clips"), shutil.copytree(SAVED / "standard", tmp_path / "run")
+    saved = dict(flattened(json.loads((run / "config.json").read_text())["settings"]))
+    arguments = {"recipe": "standard", "settings": BRIEF, "device": "cpu", "report": False}
+    with pytest.raises(polyact.PolyactError, match="other settings"):
+        polyact.train(clips, run, **arguments | {"settings": BRIEF | {"train.optimizer": "adamw"}})
+    finished = polyact.train(clips, run, **arguments)
+    used = dict(flattened(polyact.load(finished).card.settings))
+    assert used == dict.fromkeys(used, 0) | saved
+    assert polyact.train(clips, run, **arguments) == finished
+    assert polyact.load(polyact.train(clips, tmp_path / "new", **arguments)).card.settings["train"]["average"] > 0
+
+
+@pytest.mark.parametrize(("recipe", "name"), [("quick", "7638a11151-seed0"), ("standard", "414d894b4d-seed0")])
+def test_a_study_finds_its_runs_under_their_saved_names(recipe, name, tmp_path):
+    saved = json.loads((SAVED / "standard" / "config.json").read_text())["settings"]
+    off = {"train.average": 0, "augment.limbs": 0, "augment.drop_frames": 0}
+    settings = saved | off if recipe == "standard" else BRIEF
+    polyact.compare(write_clips(tmp_path / "clips"), tmp_path, recipe=recipe, settings=settings, seeds=1, device="cpu")
+    assert [run.name for run in (tmp_path / "runs").iterdir()] == [name]

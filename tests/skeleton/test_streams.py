@@ -166,9 +166,37 @@ def test_mirroring_swaps_sides_and_reflects():
     assert_close(changed[mirrored][0, ..., left, :], poses[0, ..., right, :] * torch.tensor([-1, 1, 1]))
 
 
+@given(st.integers(0, 999))
+def test_limbs_change_their_length_and_keep_their_direction(seed):
+    torch.manual_seed(seed)
+    poses, parents = torch.randn(3, 4, 3, 2, 17, 3), list(COCO.parents)
+    changed = Augment(AugmentSettings(**STILL | {"limbs": 0.2}), COCO, 3, 1)(poses)
+    outer = [joint for joint, parent in enumerate(parents) if joint != parent]
+    before, after = ((each - each[..., parents, :])[..., outer, :] for each in (poses, changed))
+    growth = after.abs().sum((1, 2, 5), keepdim=True) / before.abs().sum((1, 2, 5), keepdim=True)
+    assert_close(after, before * growth, atol=1e-4, rtol=0)
+    assert 0.1 < (growth - 1).abs().max() < 0.2001
+
+
+def test_a_missing_joint_hides_no_other_when_limbs_change():
+    poses = torch.randn(3, 4, 3, 1, 17, 3)
+    poses[..., COCO.joints.index("left_elbow"), :] = torch.nan
+    assert torch.equal(Augment(AugmentSettings(**STILL | {"limbs": 0.2}), COCO, 3, 1)(poses).isnan(), poses.isnan())
+
+
+def test_dropped_frames_are_one_stretch_with_nobody_in_it():
+    torch.manual_seed(0)
+    missing = Augment(AugmentSettings(**STILL | {"drop_frames": 0.4}), COCO, 3, 1)(torch.randn(200, 21, 3, 2, 17, 3))
+    missing = missing.isnan().flatten(2)
+    hidden = missing.all(2).int()
+    assert torch.equal(missing.any(2), hidden.bool())
+    assert hidden.sum(1).max() in (7, 8)
+    assert hidden.diff(prepend=torch.zeros(200, 1)).eq(1).sum(1).max() == 1
+
+
 def test_flat_poses_stay_flat():
     poses = torch.randn(4, 2, 3, 1, 17, 3) * torch.tensor([1, 1, 0])
-    assert Augment(AugmentSettings(roll=20, drop_joints=0), COCO, 2, 1)(poses)[..., 2].eq(0).all()
+    assert Augment(AugmentSettings(roll=20, limbs=0.2, drop_joints=0), COCO, 2, 1)(poses)[..., 2].eq(0).all()
 
 
 @given(st.integers(0, 999), st.integers(1, 64), st.sampled_from(["crop", "draw"]))

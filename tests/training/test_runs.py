@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -69,6 +70,34 @@ def test_a_resumed_run_equals_an_unbroken_one(kind, recipe, stop, data, tmp_path
     assert resumed.model.read_bytes() == unbroken.model.read_bytes()
     assert metrics(resumed) == metrics(unbroken)
     assert resumed.scores == unbroken.scores
+
+
+def test_the_saved_weights_are_the_running_average(data, tmp_path, monkeypatch):
+    history, take_step = [], Stepper.__call__
+
+    def call(self, *arguments):
+        take_step(self, *arguments)
+        history.append(copy.deepcopy(self.objective.model.state_dict()))
+
+    monkeypatch.setattr(Stepper, "__call__", call)
+    # At 1 every step counts alike, and at one half each counts by the number of steps before it.
+    for average, counts in ((1, torch.ones(12)), (0.5, torch.arange(12.0)), (0, torch.eye(12)[-1])):
+        history.clear()
+        saved = load_file(train(data, tmp_path / str(average), TINY | {"train.average": average}).model)
+        for name in history[0]:
+            expected = sum(count * weights[name] for count, weights in zip(counts, history, strict=True)) / counts.sum()
+            torch.testing.assert_close(saved[name], expected)
+
+
+def test_averaging_serves_video_too(synthetic, tmp_path):
+    plain, averaged = (
+        load_file(train(synthetic / "video", tmp_path / str(share), TINY_VIDEO | {"train.average": share}).model)
+        for share in (0, 1)
+    )
+    trained = torch.load(tmp_path / "1" / "checkpoint.pt", weights_only=True)["stepper"]["objective"]
+    name = "network.head.classifier.weight"
+    assert torch.equal(trained[f"model.{name}"], plain[name])
+    assert not torch.allclose(averaged[name], plain[name])
 
 
 def test_a_finished_run_is_never_overwritten(data, tmp_path):

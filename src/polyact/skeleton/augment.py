@@ -1,7 +1,7 @@
 """Random changes of view, size and visibility, applied on the training device."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -33,12 +33,16 @@ class AugmentSettings(Settings):
     """The greatest tilt in the picture plane, in degrees."""
     shift: float = Field(0.7, ge=0)
     """The deviation of a random change of origin, in mean bone lengths."""
+    limbs: float = Field(0, ge=0, lt=1)
+    """Each bone is lengthened or shortened by up to this share."""
     stretch: float = Field(0.2, ge=0, lt=1)
     """Each axis is scaled by up to this share."""
     mirror: float = Field(0.25, ge=0, le=0.5)
     """The chance of swapping left and right. It is zero for data in which one class mirrors another."""
     drop_joints: float = Field(0.1, ge=0, lt=1)
     """The chance that a joint is hidden for the whole clip."""
+    drop_frames: float = Field(0, ge=0, lt=1)
+    """Everyone is hidden for one stretch of up to this share of the clip."""
 
 
 def random_places(settings: AugmentSettings, clips: int, frames: int, rng: np.random.Generator) -> Tensor:
@@ -67,10 +71,21 @@ def vertical_axis(clips: Iterable[np.ndarray]) -> int:
     return 2 if len(mean) == 3 and mean[2] > mean[1] else 1
 
 
+def _chains(parents: Sequence[int]) -> Tensor:
+    """(J, J): a row marks the bones between its joint and the root, each bone by its outer joint."""
+    chains = torch.zeros(len(parents), len(parents))
+    for joint, row in enumerate(chains):
+        while parents[joint] != joint:
+            row[joint], joint = 1, parents[joint]
+    return chains
+
+
 class Augment(nn.Module):
     limits: Tensor
     generators: Tensor
     partners: Tensor
+    parents: Tensor
+    chains: Tensor
 
     def __init__(self, settings: AugmentSettings, layout: Layout, coordinates: int, vertical: int) -> None:
         super().__init__()
@@ -81,15 +96,22 @@ class Augment(nn.Module):
         self.register_buffer("limits", torch.tensor([math.radians(angle) for angle in degrees]), persistent=False)
         self.register_buffer("generators", generators, persistent=False)
         self.register_buffer("partners", torch.tensor(layout.mirror or range(len(layout.joints))), persistent=False)
+        self.register_buffer("parents", torch.tensor(layout.parents), persistent=False)
+        self.register_buffer("chains", _chains(layout.parents), persistent=False)
         # Without known pairs, a reflection would leave left-hand joints on the right.
         self.mirror = settings.mirror if layout.mirror else 0.0
 
     def forward(self, poses: Tensor) -> Tensor:
         """Change normalised windows (B, T, window, M, J, 3), with one draw per clip."""
-        batch, _, _, people, joints, _ = poses.shape
+        batch, frames, _, people, joints, _ = poses.shape
 
         def uniform(*shape: int) -> Tensor:
             return torch.rand(batch, *shape, device=poses.device)
+
+        if self.settings.limbs:
+            bones = (poses - poses.index_select(4, self.parents)).nan_to_num()
+            growth = self.settings.limbs * (2 * uniform(1, 1, people, joints, 1) - 1)
+            poses = poses + torch.einsum("jk,btwmkc->btwmjc", self.chains, bones * growth)
 
         angles = ((2 * uniform(3) - 1) * self.limits)[..., None, None]
         turns = angles.sin() * self.generators + (1 - angles.cos()) * (self.generators @ self.generators)
@@ -102,4 +124,9 @@ class Augment(nn.Module):
         poses = torch.where(mirrored[..., None, None, None, None], poses.index_select(4, self.partners), poses)
         origin = self.settings.shift * torch.randn(batch, 1, self.coordinates, device=poses.device)
         poses = (poses.flatten(1, 4) @ change.mT + F.pad(origin, (0, 3 - self.coordinates))).view_as(poses)
-        return poses.masked_fill(uniform(1, 1, people, joints, 1) < self.settings.drop_joints, torch.nan)
+        hidden = uniform(1, 1, people, joints, 1) < self.settings.drop_joints
+        if self.settings.drop_frames:
+            time = torch.linspace(0, 1, frames, device=poses.device).view(-1, 1, 1, 1, 1)
+            middle, length = uniform(2, 1, 1, 1, 1, 1).unbind(1)
+            hidden = hidden | ((time - middle).abs() < self.settings.drop_frames * length / 2)
+        return poses.masked_fill(hidden, torch.nan)

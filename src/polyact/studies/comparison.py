@@ -27,6 +27,7 @@ from polyact.studies.tables import terminal_table, write_tables
 from polyact.studies.trials import Trial, become_worker, run_trial
 from polyact.training.plan import data_digest
 from polyact.training.recipes import flattened, make_recipe, read_config
+from polyact.training.revisions import settings_in_use
 from polyact.training.run import PathLike
 
 MOST_SEEDS = 1000
@@ -147,7 +148,7 @@ class _Campaign:
             raise PolyactError(f"Study {study.name}, variant '{variant.name}': {error}") from None
         digest, splits = self.examine(dataset.protocol, recipe.reading(dataset))
         # Named by all that decides its result, a run is found again by any study that needs it.
-        identity = json.dumps([digest, dataset.protocol, name, recipe.model_dump(mode="json")], sort_keys=True)
+        identity = json.dumps([digest, dataset.protocol, name, settings_in_use(recipe)], sort_keys=True)
         stem, subset = hashlib.sha256(identity.encode()).hexdigest()[:10], ",".join(variant.streams)
         folders = [(self.out / "runs" / f"{stem}-seed{seed}").absolute() for seed in range(self.seeds)]
         changed: dict[str, Any] = {"recipe": name, "protocol": dataset.protocol, "settings": settings}

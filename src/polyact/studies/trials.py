@@ -131,7 +131,7 @@ def _measure(trial: Trial, scores: dict[str, Any], jobs: int) -> dict[str, Outco
 
 def _costs(trial: Trial, trained: Trained, corpus: Corpus) -> dict[str, int]:
     clips, card = corpus.indices("train"), trained.card
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), terminal.console.capture():  # training has said it all before
         objective = trial.recipe.objective(corpus, clips, len(card.classes) + card.background, pretrained=False)
     cameras = max(map(len, corpus.takes(clips)))
     return {

@@ -16,6 +16,7 @@ from polyact.inference.model_file import Card, Trained
 from polyact.inference.scoring import probabilities, score_corpus
 from polyact.inference.timing import measure_timing
 from polyact.ranks import ranks, share_buffers
+from polyact.training.averaging import WeightAverage
 from polyact.training.curves import Watcher
 from polyact.training.family import Recipe
 from polyact.training.fine_tuning import adopt_weights
@@ -44,9 +45,8 @@ def fit(
     torch.default_generator.manual_seed(run.seed)
     pretrained = init is None and not folder.checkpoint.exists()
     objective = recipe.objective(corpus, plan.train, len(plan.outputs), pretrained=pretrained)
-    model = objective.model
     if init:
-        adopt_weights(model, init, plan.classes)
+        adopt_weights(objective.model, init, plan.classes)
 
     def feed(chosen: Sequence[int]) -> Feed:
         return recipe.feed(objective, corpus, chosen, [plan.outputs[clips[i].label] for i in chosen], run.seed)
@@ -62,8 +62,12 @@ def fit(
         f"{steps} steps of {schedule.batch_size}."
     )
     try:
+        stepper = Stepper(objective, schedule, device)
+        average = WeightAverage(objective.model, schedule.average)
+        model = average.model
         state = Loop(
-            stepper=Stepper(objective, schedule, device),
+            stepper=stepper,
+            average=average,
             schedule=schedule,
             steps=steps,
             seed=run.seed,

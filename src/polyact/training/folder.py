@@ -75,7 +75,16 @@ class RunFolder:
             files = (self.metrics, self.checkpoint, self.model, self.report, self.scores)
             if found := next((file for file in files if file.exists()), None):
                 raise PolyactError(f"{found} exists and is not part of this run. Choose another --out.")
-            return
+        elif changes := self._differences(config, recipe):
+            raise PolyactError(
+                f"{self.path} holds a run with other settings ({'; '.join(changes[:4])}). "
+                "Choose another --out, or delete that folder."
+            )
+
+    def holds(self, config: RunConfig, recipe: Recipe) -> bool:
+        return self.config.exists() and not self._differences(config, recipe)
+
+    def _differences(self, config: RunConfig, recipe: Recipe) -> list[str]:
         try:
             stored = RunConfig.model_validate_json(self.config.read_bytes())
             if stored.data == config.data:
@@ -87,16 +96,11 @@ class RunFolder:
                 f"{self.config} is not the config of a run that this polyact can continue. Choose another --out."
             ) from None
         old, new = (dict(flattened(each.model_dump(mode="json"))) for each in (stored, config))
-        changes = [
+        return [
             "the data differs" if key == "data" else f"{key.removeprefix('settings.')} is {old.get(key)}, not {value}"
             for key, value in new.items()
             if old.get(key) != value
         ]
-        if changes:
-            raise PolyactError(
-                f"{self.path} holds a run with other settings ({'; '.join(changes[:4])}). "
-                "Choose another --out, or delete that folder."
-            )
 
     def write_json(self, file: Path, value: Any) -> None:
         if rank() == 0:

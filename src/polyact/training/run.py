@@ -27,6 +27,7 @@ from polyact.training.fitting import fit
 from polyact.training.folder import RunConfig, RunFolder
 from polyact.training.plan import data_digest
 from polyact.training.recipes import flattened, make_recipe, read_config
+from polyact.training.revisions import earlier_recipe
 
 PathLike = str | os.PathLike[str]
 
@@ -106,6 +107,11 @@ def train(
         )
         folder = RunFolder(Path(out))
         with folder.locked():
+            earlier = earlier_recipe(name, dataset, changes)
+            as_earlier = run.model_copy(update={"settings": earlier.model_dump(mode="json")})
+            if earlier != resolved and from_first(lambda: folder.holds(as_earlier, earlier)):
+                terminal.say(f"{folder.path} began under an earlier version of {name}, and keeps its settings.")
+                resolved, run = earlier, as_earlier
             from_first(lambda: folder.check_same_run(run, resolved))
             if from_first(lambda: folder.scores.exists() and folder.model.exists()):
                 terminal.say(f"{folder.path} is finished already, and is left as it is.")

@@ -33,6 +33,8 @@ class Schedule(Settings):
     """How the rate falls after the warm-up."""
     drops: tuple[float, ...] = ()
     """Shares of the run at which `decay = "drops"` divides the rate by ten."""
+    average: float = Field(0, ge=0, le=1)
+    """The saved weights are a running average over about this share of the run. At 0 they are the last step's."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """`auto` is bf16 where the hardware computes it natively, and fp32 elsewhere."""
     holdout: float = Field(0.1, ge=0, le=0.5)

@@ -81,8 +81,19 @@ def skeleton_recipe(name: str, benchmark: str | None) -> SkeletonRecipe:
             network=NetworkSettings(widths=(32, 32, 64, 64, 128)),
         )
     if name == "standard":
-        schedule = Schedule(optimizer="sgd", rate=0.1, weight_decay=5e-4, epochs=100, min_steps=1000, max_steps=120_000)
-        return SkeletonRecipe(train=schedule)
+        # The paper's SGD needs a long warm-up. On the short runs of small datasets it stalls at times, or diverges.
+        return SkeletonRecipe(
+            train=Schedule(
+                rate=0.004,
+                weight_decay=0.2,
+                epochs=100,
+                min_steps=1000,
+                max_steps=120_000,
+                average=0.1,
+                holdout_until=0.5,
+            ),
+            augment=AugmentSettings(limbs=0.2, drop_joints=0.05, drop_frames=0.4),
+        )
     return _paper_nucla() if benchmark == "nucla" else _paper_ntu(benchmark)
 
 
