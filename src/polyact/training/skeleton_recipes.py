@@ -81,7 +81,7 @@ def skeleton_recipe(name: str, benchmark: str | None) -> SkeletonRecipe:
             network=NetworkSettings(widths=(32, 32, 64, 64, 128)),
         )
     if name == "standard":
-        # The paper's SGD needs a long warm-up. On the short runs of small datasets it stalls at times, or diverges.
+        # In runs as short as these, the paper's SGD is less accurate and at times stalls.
         return SkeletonRecipe(
             train=Schedule(
                 rate=0.004,
