@@ -1,4 +1,4 @@
-"""Stream-GCN's rows. Ours is what the commands run, so unlike the baseline it includes augmentation and the streams."""
+"""Stream-GCN's rows. Ours is the real training step: unlike the baseline, it includes augmentation and the streams."""
 
 import json
 import os
