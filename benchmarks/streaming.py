@@ -65,13 +65,13 @@ def write_poses(path: Path, minutes: int, rng: np.random.Generator) -> Path:
 
 
 def pictures(seconds: float, height: int, rng: np.random.Generator, fixed: bool) -> Iterator[np.ndarray]:
-    """A textured scene that pans, so that the codec has work to do; if `fixed`, only its middle does."""
+    """A textured scene that pans, so that the codec has work to do; if `fixed`, only a part of a person's size does."""
     width, block = height * 16 // 9, height // 90
     scene = rng.integers(0, 256, (9, 32, 3)).repeat(10, 0).repeat(10, 1) * 0.8 + rng.integers(0, 50, (90, 320, 3))
     scene = scene.astype(np.uint8).repeat(block, 0).repeat(block, 1)
     for frame in range(round(seconds * FPS)):
         left = frame * block % width
-        picture, middle = scene[:, left : left + width], np.s_[height // 5 :, width // 3 : 2 * width // 3]
+        picture, middle = scene[:, left : left + width], np.s_[height // 5 : -height // 10, width // 3 : width // 2]
         if fixed:
             picture, moving = scene[:, :width].copy(), picture[middle]
             picture[middle] = moving

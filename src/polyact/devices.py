@@ -149,3 +149,12 @@ def describe(device: torch.device) -> str:
 def to_device(batch: Tensors, device: torch.device) -> Tensors:
     """Move a NamedTuple of tensors."""
     return type(batch)(*(tensor.to(device) for tensor in batch))
+
+
+@cache
+def retain_freed_memory() -> None:
+    """glibc keeps freed memory only up to the size of the largest block that it has seen freed.
+
+    Showing it one spares every prediction thousands of page faults, a third of its time.
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")

@@ -13,7 +13,7 @@ from polyact.video.framing.zooming import zoom_exactly, zoom_quickly
 from polyact.video.pictures import resize
 from tests.video.test_speed import film
 
-READING = FramedReading(short_side=32, frames=16, source_side=128)
+READING = FramedReading(short_side=32, frames=16, source_side=128, scored=8)
 FRAMES = 16
 
 

@@ -75,16 +75,15 @@ def test_the_onnx_file_frames_as_predict_does_with_a_duration_or_without(recogni
     onnxruntime = pytest.importorskip("onnxruntime")
     session = onnxruntime.InferenceSession(recognizer.export(tmp_path / "drops.onnx").path)
     *_, count, side, _, _ = json.loads(session.get_modelmeta().custom_metadata_map["contract"])["frames"]["shape"]
-    frames = resize(drop(1, 64, 53), side, side)
-    inputs = {"frames": np.stack([frames[None, frame_indices(64, count)]] * 3), "mask": np.ones((3, 1), bool)}
+    frames = resize(drop(1, 64, 53)[::4], side, side)  # as many as are stored, so both sample the same ones
+    inputs = {"frames": np.stack([frames[None, frame_indices(16, count)]] * 3), "mask": np.ones((3, 1), bool)}
 
     def expected(*rates):
         return [[recognizer.predict(frames, fps=fps).scores[label] for label in SECONDS] for fps in rates]
 
-    # predict samples and frames twice as many pictures, which shows most in an undecided clip.
-    [timed] = session.run(["scores"], inputs | {"duration": np.float32([1, 3.5, 0])})
-    np.testing.assert_allclose(timed, expected(63, 18, None), atol=0.06)
-    np.testing.assert_allclose(session.run(["scores"], inputs)[0], expected(None, None, None), atol=0.06)
+    [timed] = session.run(["scores"], inputs | {"duration": np.float32([1, 3, 0])})
+    np.testing.assert_allclose(timed, expected(15, 5, None), atol=0.02)
+    np.testing.assert_allclose(session.run(["scores"], inputs)[0], expected(None, None, None), atol=0.02)
 
 
 def test_durations_are_interpolated_held_to_the_training_range_or_ignored():

@@ -11,6 +11,7 @@ from torch import Tensor
 from polyact.contracts import ActionModel, Output, RawGraph
 from polyact.data.footage import Footage, Take
 from polyact.data.readings.video import VideoReading
+from polyact.devices import retain_freed_memory
 from polyact.errors import PolyactError
 from polyact.video.export_graph import raw_graph
 from polyact.video.framing.reading import clip_reading
@@ -22,6 +23,7 @@ from polyact.video.pictures import Normalise, check_pictures, clip_seconds, samp
 from polyact.video.spec import ABSENT, MAX_VIEWS, VideoSpec
 
 _PIXELS_PER_BATCH = 4_000_000
+_CPU_PIXELS = 700_000  # larger pieces leave the cache, and their memory is mapped anew each time
 
 
 class VideoBatch(NamedTuple):
@@ -90,7 +92,12 @@ class VideoModel(ActionModel):
 
     def encode(self, frames: Tensor, seconds: Tensor, crops: Tensor) -> Tensor:
         """Sampled clips (N, T, size, size, 3) uint8 to the features (N, T', H', W', C) that are fused."""
-        return self.features(self.normalise(to_planes(frames)), seconds, crops)
+        at_once = len(frames)
+        if frames.is_cpu and not self.training:
+            retain_freed_memory()
+            at_once = max(_CPU_PIXELS // frames.shape[1:4].numel(), 1)
+        pieces = zip(*(each.split(at_once) for each in (frames, seconds, crops)), strict=True)
+        return torch.cat([self.features(self.normalise(to_planes(clips)), *rest) for clips, *rest in pieces])
 
     def features(self, clips: Tensor, seconds: Tensor, crops: Tensor) -> Tensor:
         """The same for normalised clips (N, C, T, size, size)."""

@@ -66,10 +66,12 @@ class PoseHistory:
 
 
 class PictureHistory:
-    """A window gets the `count` pictures that a clip of the same interval would be read as."""
+    """Of the `count` pictures that a clip of the same interval would be read as, a window gets those `used`."""
 
-    def __init__(self, count: int, finish: Callable[[Footage], Footage]) -> None:
-        self.count, self.finish, self.times = count, finish, np.empty(0)
+    def __init__(
+        self, count: int, finish: Callable[[Footage], Footage], used: np.ndarray | slice = slice(None)
+    ) -> None:
+        self.count, self.finish, self.used, self.times = count, finish, used, np.empty(0)
         self._pictures: list[np.ndarray] = []
 
     def add(self, footage: Footage) -> None:
@@ -85,6 +87,6 @@ class PictureHistory:
     def cut(self, start: float, end: float) -> Iterator[Cut]:
         span = frame_span(self.times, start, end)
         if len(times := self.times[span]):
-            picks = pick_frames(times, self.count)
+            picks = pick_frames(times, self.count)[self.used]
             pictures = np.stack([self._pictures[span.start + pick] for pick in picks])
             yield None, times, self.finish(Footage(frames=pictures, times=times[picks]))

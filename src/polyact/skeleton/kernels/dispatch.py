@@ -1,13 +1,12 @@
 """The choice of how the encoder's blocks run: as Triton kernels, folded, or as they are written."""
 
 from collections.abc import Sequence
-from functools import cache
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from polyact.devices import runs_triton
+from polyact.devices import retain_freed_memory, runs_triton
 from polyact.skeleton.kernels.folded import FoldedBlocks
 from polyact.skeleton.layers.block import Blocks
 from polyact.skeleton.layers.mixing import CPU_PIECE, DEVICE_PIECE
@@ -27,7 +26,7 @@ def pool_over_time(blocks: Blocks, x: Tensor, dtype: torch.dtype, *, kernels: bo
     if kernels and _suits_kernels(blocks, x) and (pooled := _run_kernels(blocks, x)) is not None:
         return pooled
     if x.is_cpu:
-        _retain_freed_memory()
+        retain_freed_memory()
         if kernels and _suits_folding(blocks, x):
             folded = _folded(blocks)
             return torch.stack([folded(blocks, body) for body in x])
@@ -76,12 +75,3 @@ def _pieces(blocks: Blocks, x: Tensor) -> Sequence[Tensor]:
         return [x]
     per_body = x.shape[1] * x.shape[2] * len(blocks[0].graph.value_bias)
     return x.split(max(1, (CPU_PIECE if x.is_cpu else DEVICE_PIECE) // per_body))
-
-
-@cache
-def _retain_freed_memory() -> None:
-    """glibc keeps freed memory only up to the size of the largest block that it has seen freed.
-
-    Showing it one spares every prediction thousands of page faults, a third of its time.
-    """
-    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")

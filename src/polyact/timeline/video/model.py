@@ -29,6 +29,7 @@ from polyact.video.spec import MAX_VIEWS
 PICTURES = 4  # to a moment: the backbone's stride in time
 STILL_SECONDS = 0.6  # to either side, over which the picture is averaged to tell what moves
 BLOCK_PIXELS = 2**21  # of one camera, that are labelled at once
+CPU_PICTURES = 32  # normalised at once, which keeps them in the cache and the time linear
 
 
 class InputSettings(Settings):
@@ -95,11 +96,17 @@ class VideoTimeline(TimelineModel):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """As `moments`, for pictures (B * V, F, 3, size, size) from 0 to 255."""
         batch, views, count = visible.shape
-        shown, steps = visible.flatten(0, 1).float(), torch.arange(count, device=planes.device)
+        spans = [(slice(None), slice(None))]
+        if planes.is_cpu and not torch.compiler.is_exporting():
+            spans = [
+                (
+                    slice(first, first + CPU_PICTURES),
+                    slice(max(first - self._still, 0), first + CPU_PICTURES + self._still),
+                )
+                for first in range(0, count, CPU_PICTURES)
+            ]
         with torch.autocast(planes.device.type, enabled=False):
-            near = ((steps[:, None] - steps).abs() <= self._still) * shown[:, None]
-            still = (near / near.sum(2, keepdim=True).clamp(min=1)) @ planes.flatten(2)
-            clips = self.normalise(planes, still.view_as(planes)) * shown[:, None, :, None, None]
+            clips = torch.cat([self._moving(planes, visible.flatten(0, 1), *span) for span in spans], 1).transpose(1, 2)
         maps = self.network.backbone(clips).unflatten(0, (batch, views)).transpose(1, 2)  # (B, T, V, H, W, C)
         pairs = torch.stack([F.pad(maps, (0, 0) * 4 + (1, 0))[:, :-1], maps], 3).flatten(0, 1)
         cameras = visible[:, :, ::PICTURES].transpose(1, 2)
@@ -112,6 +119,14 @@ class VideoTimeline(TimelineModel):
             embeddings = (alone * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         features = self.temporal(self.network.head(embeddings).unflatten(0, present.shape), present)
         return (head or self.head)(features), features, present
+
+    def _moving(self, planes: Tensor, visible: Tensor, own: slice, around: slice) -> Tensor:
+        """The network's input (N, F, 4, size, size) for the pictures `own`, whose neighbours all lie in `around`."""
+        shown, steps = visible.float(), torch.arange(visible.shape[1], device=planes.device)
+        near = ((steps[own, None] - steps[around]).abs() <= self._still) * shown[:, None, around]
+        still = (near / near.sum(2, keepdim=True).clamp(min=1)) @ planes[:, around].flatten(2)
+        clips = self.normalise(planes[:, own], still.unflatten(2, planes.shape[2:])).transpose(1, 2)
+        return clips * shown[:, own, None, None, None]
 
     def label(self, take: Take, first: int, stop: int, *, per_person: bool) -> Labelled:
         batch = self.sample(take, moment_times(first - self._margin, stop + self._margin, self.rate))

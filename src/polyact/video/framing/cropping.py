@@ -1,5 +1,6 @@
 """The crop around whatever moves in a clip."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,15 +16,19 @@ CLOSEST = 0.15  # the least side of a crop, as a share of the picture's
 SLIMMEST = 0.6  # the least ratio of its sides
 
 
-def frame(clips: Tensor, side: int, zoom: Zoom) -> tuple[Tensor, Tensor]:
-    """Clips (N, T, H, W, 3) uint8, steadied and cropped to (N, T, 3, side, side); and each `Footage.crop`."""
+def frame(clips: Tensor, side: int, zoom: Zoom, scored: np.ndarray | slice = slice(None)) -> tuple[Tensor, Tensor]:
+    """Clips (N, T, H, W, 3) uint8, steadied and cropped to (N, T, 3, side, side); and each `Footage.crop`.
+
+    Only the `scored` pictures decide the crop, so that it is the same without the spare ones that training draws on.
+    """
     whole = torch.tensor([0.0, 0.0, 1.0, 1.0]).expand(clips.shape[0], -1)
     small, _ = zoom(clips, whole, THUMBNAIL)
     shifts = camera_motion(small.mean(2))
-    crops = _around(_movement(steadied(small, shifts, THUMBNAIL), shifts))
+    small, path = small[:, scored], shifts[:, scored]
+    crops = _around(_movement(steadied(small, path, THUMBNAIL), path))
     # Only the part over which the crop wanders is read closely.
     extent = F.pad(crops[:, :2].abs() + crops[:, 2:], (0, 1), value=1)
-    wander = (shifts.abs() * extent[:, None, :, None]).sum(2).amax(1)
+    wander = (path.abs() * extent[:, None, :, None]).sum(2).amax(1)
     low, high = (
         (crops[:, :2] - crops[:, 2:] - wander).clamp(min=-1),
         (crops[:, :2] + crops[:, 2:] + wander).clamp(max=1),

@@ -3,7 +3,7 @@
 Coordinates run from -1 to 1 over the picture. Every decision is gradual, so that rounding changes none.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -30,20 +30,17 @@ def camera_motion(grey: Tensor) -> Tensor:
     It is zero for a fixed camera, even where a shift would fit the actor.
     """
     side = grey.shape[2]
-    fine, coarse = _blurred(grey, side), _blurred(grey, side // 2)
-    unrest = _unrest(coarse)
-    # Where too few cells could be calmed, the answer is known.
-    if (
-        not torch.compiler.is_exporting()
-        and (unrest > CALMER[0] * RESTING).float().mean((1, 2, 3)).max() <= AGREEMENT[0]
-    ):
+    coarse = _blurred(grey, side // 2)
+    unrest, voters = _unrest(coarse), _voters(coarse)
+    best = (ramp(unrest / RESTING, *CALMER) * voters).mean((1, 2, 3))  # the agreement if all unrest were calmed
+    if not torch.compiler.is_exporting() and best.max() <= AGREEMENT[0]:
         return grey.new_zeros(*grey.shape[:2], 3, 2)
-    rough = _blurred(grey, side // 4)
+    rough, fine = _blurred(grey, side // 4), _blurred(grey, side)
     shifts = F.pad(_drift(rough)[:, :, None], (0, 0, 2, 0))
     for pictures, iterations in ((rough, 3), (coarse, 4), (fine, 2)):
         shifts = _refine(pictures, shifts, iterations)
     gain = unrest / _unrest(steadied(coarse[:, :, None], shifts, side // 2)[:, :, 0])
-    agreement = ((ramp(gain, *CALMER) - ramp(1 / gain, *CALMER)) * _voters(coarse)).mean((1, 2, 3))
+    agreement = ((ramp(gain, *CALMER) - ramp(1 / gain, *CALMER)) * voters).mean((1, 2, 3))
     travel = shifts[:, :, 2].abs().amax((1, 2))
     trust = ramp(agreement, *AGREEMENT) * (1 - ramp(travel, *PAN))
     return shifts * trust[:, None, None, None]
@@ -51,9 +48,14 @@ def camera_motion(grey: Tensor) -> Tensor:
 
 def points(side: int) -> Tensor:
     """The (x, y, 1) of a square picture's pixels, as (side * side, 3)."""
-    # NumPy's constants add no operations to an exported graph.
+    return torch.from_numpy(_points(side))
+
+
+@cache
+def _points(side: int) -> np.ndarray:
+    """NumPy's constants add no operations to an exported graph."""
     steps = (2 * np.arange(side) + 1) / side - 1
-    return torch.from_numpy(np.stack([np.tile(steps, side), steps.repeat(side), np.ones(side**2)], 1, dtype=np.float32))
+    return np.stack([np.tile(steps, side), steps.repeat(side), np.ones(side**2)], 1, dtype=np.float32)
 
 
 def steadied(planes: Tensor, shifts: Tensor, side: int, boxes: tuple[Tensor, Tensor] | None = None) -> Tensor:
@@ -63,6 +65,8 @@ def steadied(planes: Tensor, shifts: Tensor, side: int, boxes: tuple[Tensor, Ten
     """
     sample = partial(F.grid_sample, padding_mode="border", align_corners=False)
     fixed = not torch.compiler.is_exporting() and not shifts.any()  # one grid then serves all pictures
+    if fixed and not boxes and planes.shape[3:] == (side, side):
+        return planes
     maps = (shifts[:, :1] if fixed else shifts) + torch.eye(3, 2)
     if boxes:
         given, wanted = (box[:, None, None] for box in boxes)
@@ -103,8 +107,9 @@ def _refine(grey: Tensor, shifts: Tensor, iterations: int) -> Tensor:
     gradients = torch.stack(_slopes(middle), -1).flatten(1, 3) * side / 2
     effects = (points(side)[:, :, None] * gradients[:, :, None]).flatten(2)  # (N, pixels, 6)
     products = (effects[..., None] * effects[:, :, None]).flatten(2)
-    slack = steepness(middle).flatten(2) / 2  # a sharp edge that is half a pixel off is no outlier
-    levelling = _levelling(steepness(middle).flatten(2).square())
+    contrast = steepness(middle).flatten(2)
+    slack = contrast / 2  # a sharp edge that is half a pixel off is no outlier
+    levelling = _levelling(contrast.square())
     for _ in range(iterations):
         errors = (middle - steadied(grey[:, :, None], shifts, side)[:, :, 0]).flatten(2)
         # Geman and McClure's weights, on a scale that shrinks as the pictures come to agree.
@@ -121,9 +126,11 @@ def _levelling(contrasts: Tensor) -> Tensor:
 
 
 def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
-    """Gauss-Jordan elimination, since ONNX has no solver. The damping holds a featureless picture still."""
+    """The damping holds a featureless picture still. ONNX has no solver, so export spells out Gauss and Jordan's."""
     identity = torch.eye(vector.shape[-1])
     damping = 1e-3 * (matrix * identity).sum((-2, -1), keepdim=True) / len(identity) + 1
+    if not torch.compiler.is_exporting():
+        return torch.linalg.solve(matrix + damping * identity, vector[..., None])[..., 0]
     rows = torch.cat([matrix + damping * identity, vector[..., None]], -1)
     for i in range(len(identity)):
         row = rows.narrow(-2, i, 1)
