@@ -17,5 +17,6 @@ if __name__ == "__main__":
     tests = choose_tests(recognizer.trained, corpus)
     baseline = score_baseline(tests, recognizer.score(tests), seed=0)
     print(f"Clips {baseline.clip_accuracy:.1%}, without copies {baseline.unseen_accuracy:.1%}")
+    print(f"Takes {baseline.take_accuracy:.1%}")
     if baseline.frames and baseline.events:
         print(f"Frame macro F1 {baseline.frames.macro_f1:.3f}, event F1 {baseline.events.at(0.5)['f1']:.3f}")

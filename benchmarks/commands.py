@@ -78,7 +78,7 @@ print(time.perf_counter() - began)
 def prepare(folder: Path, size: int) -> None:
     write_dataset(folder, subjects=SUBJECTS, repeats=size)
     sessions = {path.stem: np.load(path)["keypoints"] for path in sorted((folder / "sessions").glob("*.npz"))}
-    np.savez(folder / "long.npz", keypoints=np.concatenate([*sessions.values()] * 4), fps=FPS, layout=LAYOUT.name)
+    np.savez(folder / "long.npz", keypoints=np.concatenate([*sessions.values()] * 2), fps=FPS, layout=LAYOUT.name)
     columns = [(joint, axis) for joint in LAYOUT.joints for axis in ("x", "y", "likelihood")]
     names, axes = zip(*columns, strict=True)
     for name, keypoints in sessions.items():

@@ -78,7 +78,8 @@ def test_two_people_who_cross_keep_their_tracks_and_labels(model, order):
     assert [event["person"] for event in timeline.to_list()] == [0, 1]
 
 
-def test_a_window_scores_as_the_clip_of_its_interval_does(gap_model, video_model, tmp_path):
+def test_a_window_scores_as_the_clip_of_its_interval_does(gap_model, video_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("polyact.video.framing.reading.WINDOW_DENSITY", 100)  # no picture is left out
     keypoints, frames = poses(STORY), pictures(STORY)
     keypoints[90:95] = np.nan
     files = [save(tmp_path / "a.npz", keypoints, fps=20), write_video(tmp_path / "a.mkv", frames, "ffv1", 25)]

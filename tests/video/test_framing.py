@@ -6,11 +6,12 @@ import torch
 from scipy.ndimage import affine_transform, gaussian_filter
 
 import polyact
+from polyact.data.footage import Footage
 from polyact.video.framing.cropping import frame
 from polyact.video.framing.reading import FramedReading
 from polyact.video.framing.steadying import camera_motion
 from polyact.video.framing.zooming import zoom_exactly, zoom_quickly
-from polyact.video.pictures import resize
+from polyact.video.pictures import frame_indices, resize
 from tests.video.test_speed import film
 
 READING = FramedReading(short_side=32, frames=16, source_side=128, scored=8)
@@ -116,3 +117,13 @@ def test_classes_that_differ_by_place_alone_are_still_learned(tmp_path):
     settings = {"input.size": 16, "input.frames": 8, "network.width": 8, "train.steps": 250}
     run = polyact.train(tmp_path / "data", tmp_path / "run", recipe="quick", settings=settings, device="cpu")
     assert run.scores["clip_accuracy"] == 1
+
+
+def test_spare_pictures_change_neither_the_crop_nor_the_pictures_that_are_scored():
+    clip = acted(room(0), 40, 50)
+    scored = frame_indices(FRAMES, READING.scored)
+    clip[np.setdiff1d(range(FRAMES), scored), 10:30, 10:30] = 0
+    whole, some = (READING.finish(Footage(frames=each, times=np.arange(len(each)))) for each in (clip, clip[scored]))
+    assert whole.crop == some.crop
+    assert max(whole.crop[2:]) < 0.3
+    np.testing.assert_array_equal(whole.frames[scored], some.frames)

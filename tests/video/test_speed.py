@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 import polyact
 from polyact.data.footage import Footage
+from polyact.inference.prediction import IncompleteError
 from polyact.video.layers.duration import DurationEmbedding
 from polyact.video.pictures import frame_indices, resize
 from polyact.video.settings import AugmentSettings
@@ -64,6 +65,19 @@ def test_the_same_pictures_are_fast_or_slow_by_their_rate_even_beyond_the_traini
     frames = drop(1.2, 30, 51)
     labels = [recognizer.predict(frames, fps=fps).label for fps in (300, 30, 9, 1)]
     assert labels == ["drop-fast", "drop-fast", "drop-slow", "drop-slow"]
+
+
+def test_videos_read_side_by_side_keep_their_order_and_the_caller_s_threads(recognizer, tmp_path):
+    files = [tmp_path / f"{number}.mp4" for number in range(20)]
+    for number, file in enumerate(files):
+        film(file, drop((3, 0.5)[number % 2], 20, number), 20)
+    alone, threads = [recognizer.predict(file).scores for file in files], torch.get_num_threads()
+    files[0].write_bytes(b"no video")
+    with pytest.raises(IncompleteError) as raised:
+        recognizer.predict(files)
+    assert [each.scores for each in raised.value.predictions] == [pytest.approx(each, abs=1e-5) for each in alone[1:]]
+    assert list(raised.value.failures) == [0]
+    assert torch.get_num_threads() == threads
 
 
 def test_an_array_with_no_rate_is_judged_by_its_pictures_and_not_by_their_number(recognizer):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,7 +14,9 @@ from polyact.errors import PolyactError
 from polyact.inference.detection.class_timing import Timing
 from polyact.inference.model_file import Trained
 from polyact.inference.scoring import probabilities, score
+from polyact.processes import cores
 
+READS_PER_CORE = 8
 LONGER_THAN_ANY, LONGER_THAN_ITS_CLASS = 2.0, 3.0  # times the last decile of the training clips' lengths
 
 
@@ -71,17 +74,22 @@ def predict(trained: Trained, requests: Sequence[Request], *, per_person: bool =
     asked: list[_Asked] = []
     failures: dict[int, str] = {}
 
+    def attempt(place: int) -> list[tuple[_Asked, Take]]:
+        try:
+            return _units(trained, requests[place], per_person)
+        except PolyactError as error:
+            if len(requests) == 1:
+                raise
+            name = requests[place].name
+            failures[place] = str(error) if name in str(error) else f"{name}: {error}"
+            return []
+
     def takes() -> Iterator[Take]:
-        for place, request in enumerate(requests):
-            try:
-                units = _units(trained, request, per_person)
-            except PolyactError as error:
-                if len(requests) == 1:
-                    raise
-                failures[place] = str(error) if request.name in str(error) else f"{request.name}: {error}"
-                continue
-            asked.extend(about for about, _ in units)
-            yield from (take for _, take in units)
+        attempts, at_once = [partial(attempt, place) for place in range(len(requests))], READS_PER_CORE * cores()
+        for first in range(0, len(attempts), at_once):
+            for units in trained.model.reading.together(attempts[first : first + at_once]):
+                asked.extend(about for about, _ in units)
+                yield from (take for _, take in units)
 
     card, remaining = trained.card, takes()
     predictions = []
@@ -92,7 +100,7 @@ def predict(trained: Trained, requests: Sequence[Request], *, per_person: bool =
             scores = dict(zip(card.classes, row.tolist(), strict=True))
             predictions.append(Prediction(about.input, scores, warnings, about.person, about.name))
     if failures:
-        raise IncompleteError(predictions, failures)
+        raise IncompleteError(predictions, dict(sorted(failures.items())))
     return predictions
 
 

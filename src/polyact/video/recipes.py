@@ -133,7 +133,7 @@ def video_recipe(name: str, benchmark: str | None) -> VideoRecipe:
     if name == "quick":
         return VideoRecipe(
             train=Schedule(
-                rate=3e-3, weight_decay=0.3, batch_size=12, epochs=90, min_steps=1400, max_steps=6000, average=0.1
+                rate=3e-3, weight_decay=0.3, batch_size=12, epochs=120, min_steps=1400, max_steps=6000, average=0.1
             ),
             input=InputSettings(size=64, fit="actor", motion=True, missing="mask", duration=True),
             augment=augment,

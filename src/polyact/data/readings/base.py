@@ -1,8 +1,8 @@
 """What every way of reading provides, so that nothing above the data layer asks what a file holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from polyact.data.readings.history import History
 from polyact.data.records import Clip, Dataset, Kind, Problem, Source
 from polyact.data.sources import Failure, naming
 from polyact.errors import PolyactError
+
+Result = TypeVar("Result")
 
 ARRAY = "The array"  # its name in messages
 
@@ -125,6 +127,10 @@ class Reading(ABC):
     def for_dataset(self, dataset: Dataset) -> "Reading":
         """This reading, with what it leaves open taken from the dataset's listing."""
         return self
+
+    def together(self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
+        """What each of these returns, in order. They run side by side where that is faster."""
+        return (read() for read in reads)
 
     def review(self, clips: Sequence[Footage]) -> tuple["Reading", list[Problem]]:
         """A reading that corrects what certainly differs from the training data in these clips, and warnings."""

@@ -1,7 +1,8 @@
 """Reading video files and arrays of pictures. FFmpeg is imported only once a picture is needed."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,12 +15,13 @@ from polyact.data.cache.build import Job, fill_videos
 from polyact.data.cache.disk import Contents, Entry, Writer
 from polyact.data.footage import DEFAULT_FPS, TIME_TOLERANCE, Footage, checked_rate, pick_frames
 from polyact.data.names import some
-from polyact.data.readings.base import ARRAY, Reading, Settled, array_times
+from polyact.data.readings.base import ARRAY, Reading, Result, Settled, array_times
 from polyact.data.readings.history import PictureHistory
 from polyact.data.readings.motion import picture_motion
 from polyact.data.records import Clip, Dataset, Problem, Source
 from polyact.data.sources import READ_ERRORS, Failure, naming
 from polyact.errors import PolyactError
+from polyact.processes import cores
 
 PICTURES_AT_ONCE = 64
 PICTURES_HELD = 512  # in the longest window of each camera; a faster source is thinned
@@ -91,6 +93,12 @@ class VideoReading(Reading):
             while piece := list(islice(pictures, PICTURES_AT_ONCE)):
                 times, frames = zip(*piece, strict=True)
                 yield Footage(frames=np.stack(frames), times=np.array(times) + offset)
+
+    def together(self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
+        if len(reads) == 1:
+            return super().together(reads)
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(lambda read: read(), reads))
 
     def intake(self, rate: float, per_person: bool) -> "PictureIntake":
         return PictureIntake(self.decoded_side, rate)

@@ -1,6 +1,6 @@
 """Reading clips already framed, so that the cache holds the actor at full detail and little else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -9,6 +9,7 @@ import torch
 from polyact.data.cache.build import Job
 from polyact.data.cache.disk import Writer
 from polyact.data.footage import Footage
+from polyact.data.readings.base import Result
 from polyact.data.readings.history import PictureHistory
 from polyact.data.readings.video import VideoReading
 from polyact.data.sources import Failure
@@ -45,6 +46,10 @@ class FramedReading(VideoReading):
     def window_rate(self, shortest: float, longest: float) -> float:
         """Pictures this large cost more to resize than to score, so overlapping windows share them."""
         return WINDOW_DENSITY * self.scored / shortest
+
+    def together(self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
+        with _one_thread():
+            return list(super().together(reads))
 
     def fill(self, jobs: Sequence[Job], writer: Writer) -> dict[bytes, Failure]:
         with _one_thread():
