@@ -8,15 +8,12 @@ from unittest.mock import patch
 import torch
 
 import polyact
-from polyact.data.listing.discovery import open_dataset
-from polyact.data.loading import load_corpus
-from polyact.data.splits.protocols import apply_protocol
 from polyact.distributed import joined, rank
-from polyact.families import family_for
 from polyact.skeleton.recipes import NO_AUGMENTATION
 from polyact.training import loop
 from polyact.training.step import Stepper
 from tests.clips import TINY, TINY_VIDEO
+from tests.training.replay_probe import prepare
 
 CPU = torch.device("cpu")
 SETTINGS = {"skeletons": TINY, "video": TINY_VIDEO}
@@ -29,15 +26,9 @@ NOT_RANDOM = {
 
 def gradients(data, kind):
     """Of the first step, taken in the second stage and with batch-norm statistics held fixed."""
-    dataset = apply_protocol(open_dataset(data / kind), None)
-    changes = SETTINGS[kind] | NOT_RANDOM[kind] | {"train.precision": "fp32", "train.batch_size": 8}
-    recipe = family_for(dataset).recipe("quick", dataset, changes)
-    corpus = load_corpus(dataset, recipe.reading(dataset))
-    clips = corpus.indices("train")
-    torch.manual_seed(0)
-    objective = recipe.objective(corpus, clips, len(dataset.classes), pretrained=False)
-    labels = [dataset.classes.index(dataset.clips[clip].label) for clip in clips]
-    batch, stepper = recipe.feed(objective, corpus, clips, labels, 0).batch(0), Stepper(objective, recipe.train, CPU)
+    changes = SETTINGS[kind] | NOT_RANDOM[kind] | {"train.batch_size": 8}
+    schedule, objective, feed = prepare(data / kind, "quick", changes)
+    batch, stepper = feed.batch(0), Stepper(objective, schedule, CPU)
     objective.eval()
     found = {}
     stepper.optimizer.step = lambda: found.update({name: each.grad for name, each in objective.named_parameters()})

@@ -20,17 +20,23 @@ STEPS = 8
 SETTINGS = {"skeletons": TINY, "video": TINY_VIDEO | {"input.size": 32}}
 
 
-def take_steps(data, changes, device, *, replay):
-    """How far each weight moved, each step's losses, and how many graphs were replayed."""
+def prepare(data, name, changes):
+    """A recipe's schedule, objective and feed."""
     dataset = apply_protocol(open_dataset(data), None)
-    recipe = family_for(dataset).recipe("quick", dataset, changes | {"train.precision": "fp32"})
+    recipe = family_for(dataset).recipe(name, dataset, changes | {"train.precision": "fp32"})
     corpus = load_corpus(dataset, recipe.reading(dataset))
     clips = corpus.indices("train")
     torch.manual_seed(0)
     objective = recipe.objective(corpus, clips, len(dataset.classes), pretrained=False)
-    feed = recipe.feed(objective, corpus, clips, [dataset.classes.index(dataset.clips[i].label) for i in clips], 0)
+    labels = [dataset.classes.index(dataset.clips[clip].label) for clip in clips]
+    return recipe.train, objective, recipe.feed(objective, corpus, clips, labels, 0)
+
+
+def take_steps(data, changes, device, *, replay):
+    """How far each weight moved, each step's losses, and how many graphs were replayed."""
+    schedule, objective, feed = prepare(data, "quick", changes)
     objective.capturable &= replay
-    stepper, losses = Stepper(objective, recipe.train, device), []
+    stepper, losses = Stepper(objective, schedule, device), []
     start = parameters_to_vector(objective.parameters()).detach()
     with full_precision(device):
         # The batch, the rate, the stage and the random numbers all change after the graph has been captured.
