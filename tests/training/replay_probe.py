@@ -15,9 +15,10 @@ from polyact.families import family_for
 from polyact.training.loop import seed_step
 from polyact.training.step import Stepper
 from tests.clips import TINY, TINY_VIDEO
+from tests.timeline.studies import SMALL
 
 STEPS = 8
-SETTINGS = {"skeletons": TINY, "video": TINY_VIDEO | {"input.size": 32}}
+SETTINGS = {"skeletons": TINY, "video": TINY_VIDEO | {"input.size": 32}, "sessions": SMALL}
 
 
 def prepare(data, name, changes):

@@ -19,9 +19,9 @@ def assert_same_steps(replayed, eager, tolerance):
 # Atomic sums differ in their last bits, and AdamW magnifies that where a gradient is nothing but rounding.
 @pytest.mark.parametrize(("optimizer", "tolerance"), [("sgd", 0.02), ("adamw", 0.2)])
 @pytest.mark.parametrize("kind", SETTINGS)
-def test_replayed_steps_equal_eager_ones(synthetic, kind, optimizer, tolerance):
+def test_replayed_steps_equal_eager_ones(datasets, kind, optimizer, tolerance):
     changes, device = SETTINGS[kind] | {"train.optimizer": optimizer}, torch.device("cuda")
-    replayed, eager = (take_steps(synthetic / kind, changes, device, replay=replay) for replay in (True, False))
+    replayed, eager = (take_steps(datasets[kind], changes, device, replay=replay) for replay in (True, False))
     assert_same_steps(replayed, eager, tolerance)
 
 
