@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("videos", type=Path)
     parser.add_argument("--peer", type=Path, required=True)
     options = parser.parse_args()
-    videos, weights, cores = sorted(options.videos.glob("*.mp4")), polyact.pose_model(), os.cpu_count() or 1
+    videos, weights, cores = sorted(options.videos.glob("*.mp4")), polyact.pose_model(), os.process_cpu_count() or 1
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         ours = [sys.executable, "-m", "polyact", "poses", *videos, "--pose-model", weights.detector.parent]

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from polyact import terminal
 from polyact.errors import PolyactError
-
-Tensors = TypeVar("Tensors", bound=tuple)
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -146,7 +144,7 @@ def describe(device: torch.device) -> str:
     return f"the CPU ({torch.get_num_threads()} threads)" if device.type == "cpu" else "Apple's GPU"
 
 
-def to_device(batch: Tensors, device: torch.device) -> Tensors:
+def to_device[Tensors: tuple](batch: Tensors, device: torch.device) -> Tensors:
     """Move a NamedTuple of tensors."""
     return type(batch)(*(tensor.to(device) for tensor in batch))
 

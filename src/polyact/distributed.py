@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from polyact.errors import PolyactError
-
-Value = TypeVar("Value")
 
 PATIENCE = timedelta(hours=24)  # the others wait while one process builds a large cache
 
@@ -47,7 +45,7 @@ def ranks() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
-def collect(value: Value) -> list[Value]:
+def collect[Value](value: Value) -> list[Value]:
     """Every rank's value, in rank order."""
     values: list[Any] = [value] * ranks()
     if ranks() > 1:
@@ -55,7 +53,7 @@ def collect(value: Value) -> list[Value]:
     return values
 
 
-def from_first(work: Callable[[], Value]) -> Value:
+def from_first[Value](work: Callable[[], Value]) -> Value:
     """Do `work` on the first rank alone, and give every rank its result or its PolyactError."""
     outcome: list[Any] = [None]
     if rank() == 0:

@@ -2,13 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
-Item = TypeVar("Item")
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key: Hashable](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """In order of first appearance."""
     groups: dict[Key, list[Item]] = defaultdict(list)
     for item in items:
@@ -16,7 +12,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
-class DisjointSets(Generic[Key]):
+class DisjointSets[Key: Hashable]:
     """Union-find. A member is alone until it is joined, and a set is named by the member that `order` puts first."""
 
     def __init__(self, order: Callable[[Key], str] = str) -> None:

@@ -13,14 +13,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
 
 from polyact import terminal
 from polyact.errors import PolyactError
 
 MOST_WORKERS = 16
-
-Result = TypeVar("Result")
 
 
 @cache
@@ -30,7 +27,7 @@ def cores() -> int:
     return min(cpu_count(), MOST_WORKERS)
 
 
-def in_processes(
+def in_processes[Result](
     function: Callable[..., Result], calls: Iterable[tuple], workers: int, *, batch_size: int | str = "auto"
 ) -> Iterator[Result]:
     """The result of each call, as it arrives. One worker is this process itself."""

@@ -1,6 +1,7 @@
 """Whatever the bytes, a reader gives well-formed footage or a PolyactError that names the file."""
 
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -79,6 +80,16 @@ def test_damaged_bytes(samples, name, edits):
     path = samples / f"damaged-{name}"
     path.write_bytes(damage((samples / name).read_bytes(), edits))
     check(path)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD])
+def test_a_damaged_member_of_a_zip_is_named_whatever_its_compression(samples, tmp_path, method):
+    with zipfile.ZipFile(path := tmp_path / "whole.zip", "w", method) as archive:
+        archive.write(samples / "f.json", "f.json")
+    assert len(PoseReading().read(Source(path, member="f.json")).frames)
+    (damaged := tmp_path / "damaged.zip").write_bytes(damage(path.read_bytes(), [(40, 12, b"\xff" * 12)]))
+    with pytest.raises(PolyactError, match=r"damaged\.zip.*f\.json"):
+        PoseReading().read(Source(damaged, member="f.json"))
 
 
 @pytest.mark.parametrize("name", ["f.json", "g.json", "h.json", "s.json", "t.json"])

@@ -37,7 +37,7 @@ def test_class_scores_equal_scikit_learns():
     rng = np.random.default_rng(0)
     labels, predicted = rng.integers(0, 3, 60), rng.integers(1, 4, 60)
     scores = evaluation(labels, predicted)
-    expected = np.transpose(precision_recall_fscore_support(labels, predicted, zero_division=0))
+    expected = np.transpose(precision_recall_fscore_support(labels, predicted, average=None, zero_division=0))
     np.testing.assert_allclose([list(each.values()) for each in scores["class_scores"].values()], expected)
     assert scores["macro_f1"] == pytest.approx(expected[:, 2].mean())
 

@@ -13,9 +13,22 @@ from tests.skeleton.literal import disturb
 DEVICE = torch.device("cuda" if torch.cuda.is_available() and runs_triton(torch.device("cuda")) else "cpu")
 if DEVICE.type == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported, so it cannot wait for a fixture.
-# The interpreter of Triton 3.6 fails with current NumPy.
-pytest.importorskip("triton", minversion="3.7" if DEVICE.type == "cpu" else None)
+pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(DEVICE.type == "cpu", reason="needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def boolean_masks(monkeypatch):
+    """Triton 3.9's interpreter broadcasts a comparison of scalars as integers, and then refuses that as a mask."""
+    from triton.language import int1
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    splat = InterpreterBuilder.create_splat
+
+    def create_splat(builder, kind, scalar):
+        return splat(builder, kind, TensorHandle(scalar.data, int1) if scalar.data.dtype == bool else scalar)
+
+    monkeypatch.setattr(InterpreterBuilder, "create_splat", create_splat)
 
 
 def build(streams, bodies, joints, frames, channels, **changes):

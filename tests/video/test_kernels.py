@@ -11,7 +11,6 @@ pytestmark = pytest.mark.skipif(find_spec("triton") is None, reason="needs Trito
 
 
 def test_kernels_equal_their_plain_counterparts_in_the_interpreter():
-    pytest.importorskip("triton", minversion="3.7")  # the interpreter of 3.6 fails with current NumPy
     # The interpreter must be chosen before Triton is first imported.
     command = [sys.executable, "-m", "tests.video.kernel_checks"]
     subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, cwd=Path(__file__).parents[2], check=True)

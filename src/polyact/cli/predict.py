@@ -54,7 +54,7 @@ def predict(
         raise
 
 
-def _report(predictions: Sequence["polyact.Prediction"], json: bool) -> None:
+def _report(predictions: Sequence[polyact.Prediction], json: bool) -> None:
     show_json([each.to_dict() for each in predictions]) if json else show("\n".join(map(str, predictions)))
     for line in dict.fromkeys(f"Warning: {each.input}: {text}" for each in predictions for text in each.warnings):
         say(line)

@@ -109,7 +109,7 @@ class Numbers:
     decimal_marks: str
 
     @classmethod
-    def of(cls, table: Table, columns: Collection[str]) -> "Numbers":
+    def of(cls, table: Table, columns: Collection[str]) -> Numbers:
         cells = (row.cells[column] for column in columns if column in table.columns for row in table.rows)
         marks = "".join({mark[1] for cell in cells if not _GROUPED.search(cell) and (mark := _LAST_MARK.search(cell))})
         return cls(marks or ("." if table.delimiter == "," else ".,"))

@@ -50,7 +50,7 @@ class Footage:
     def focal(self) -> bool:
         return self.individual is not None
 
-    def between(self, start: float | None, end: float | None) -> "Footage":
+    def between(self, start: float | None, end: float | None) -> Footage:
         """The frames with start <= time < end, without a copy."""
         span = frame_span(self.times, start, end)
         tracks = None if self.tracks is None else self.tracks[span]

@@ -167,7 +167,7 @@ def _write_pictures(file: IO[bytes], pictures: np.ndarray, rate: float) -> None:
         stream = container.add_stream("png", Fraction(rate).limit_denominator(1001), {"compression_level": "0"})
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
-        codec.height, codec.width, codec.pix_fmt = *pictures.shape[1:3], "rgb24"
+        codec.height, codec.width, codec.pix_fmt = pictures.shape[1], pictures.shape[2], "rgb24"
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")))
         container.mux(stream.encode())

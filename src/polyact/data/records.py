@@ -81,7 +81,7 @@ class Skipped:
     clip: Clip | None = None
 
     @classmethod
-    def of(cls, clip: Clip, code: str, detail: str) -> "Skipped":
+    def of(cls, clip: Clip, code: str, detail: str) -> Skipped:
         return cls(clip.name, code, detail, clip)
 
     def __str__(self) -> str:

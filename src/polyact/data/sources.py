@@ -1,12 +1,13 @@
 """The bytes behind a Source, whether it is a file, a folder or a member of a zip, and words for what goes wrong."""
 
 import hashlib
+import lzma
 import os
 import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -24,7 +25,7 @@ MANY_VIDEOS = (".csv", ".tsv", ".txt", ".slp")  # one such file may hold several
 VIDEO_MARK = "::"
 
 # What libraries raise on damaged or foreign content. PyAV's errors are turned into PolyactError where they arise.
-READ_ERRORS = (
+READ_ERRORS: tuple[type[Exception], ...] = (
     PolyactError,
     OSError,
     EOFError,
@@ -37,7 +38,12 @@ READ_ERRORS = (
     RuntimeError,
     zipfile.BadZipFile,
     zlib.error,
+    lzma.LZMAError,
 )
+with suppress(ImportError):  # Python can be built without it
+    from compression.zstd import ZstdError
+
+    READ_ERRORS += (ZstdError,)
 
 
 class Failure(NamedTuple):
@@ -47,7 +53,7 @@ class Failure(NamedTuple):
     detail: str
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> Failure:
         if isinstance(error, NobodyError):
             return cls("nobody", explain(error))
         return cls("empty" if isinstance(error, EmptyClipError) else "unreadable", explain(error))

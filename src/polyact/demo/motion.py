@@ -58,7 +58,7 @@ class Person:
     left_handed: bool
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Person":
+    def random(cls, rng: np.random.Generator) -> Person:
         return cls(
             bones=REST * rng.uniform(0.85, 1.1) * rng.uniform(0.92, 1.08, (len(REST), 1)),
             tempo=rng.uniform(0.8, 1.25),

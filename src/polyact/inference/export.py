@@ -83,9 +83,12 @@ def _convert(module: _Scores, graph: RawGraph) -> Any:
             dynamic_shapes=(tuple(graph.free_axes[name] for name in example),),
             opset_version=OPSET,
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
-    assert program is not None
+        assert program is not None
+        _merge_repeats(program.model)
+        program.optimize()
     # The exporter notes each node's stack trace, which would ship this machine's paths and triple the file.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
@@ -94,6 +97,19 @@ def _convert(module: _Scores, graph: RawGraph) -> Any:
     for name, default in graph.defaults.items():
         _make_optional(model.graph, name, default)
     return model
+
+
+def _merge_repeats(model: Any) -> None:
+    """The optimiser does this last, after spending most of its time on the repeats."""
+    from onnx_ir.passes import Sequential, common
+
+    Sequential(
+        common.InlinePass(),
+        common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        common.DeduplicateInitializersPass(),
+        common.CommonSubexpressionEliminationPass(),
+        common.RemoveUnusedNodesPass(),
+    )(model)
 
 
 def _make_optional(graph: Any, name: str, default: Tensor) -> None:

@@ -103,7 +103,7 @@ def read_model(path: Path) -> Trained:
         with torch.random.fork_rng(devices=[]):  # the discarded initial weights must not move the caller's seed
             model = family.model(family.spec.model_validate(card.spec))
         model.load_state_dict(tensors)
-    except (KeyError, RuntimeError, ValidationError):
+    except KeyError, RuntimeError, ValidationError:
         raise _damaged(path) from None
     if card.estimator:
         model.reading = PicturePoseReading.around(model.reading, card.estimator)
@@ -122,7 +122,7 @@ def _read_card(path: Path, metadata: dict[str, str]) -> Card:
         if fields["format"] == 1:
             fields["family"] = FORMAT_1_FAMILIES[fields["kind"]]
         return Card.model_validate(fields)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise _damaged(path) from None
 
 

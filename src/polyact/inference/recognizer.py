@@ -36,9 +36,9 @@ from polyact.inference.prediction import Prediction, Request, predict
 from polyact.inference.scoring import score
 from polyact.paths import PathLike, output_path
 
-Input = PathLike | np.ndarray
+type Input = PathLike | np.ndarray
 """A file, or keypoints (T, J, C) or (T, M, J, C), or RGB pictures (T, H, W, 3)."""
-Given = Input | Mapping[str, Input]
+type Given = Input | Mapping[str, Input]
 """A clip, or a take's clips by camera."""
 Views = Sequence[tuple[str | None, Input]]
 
@@ -63,9 +63,7 @@ class Recognizer:
         return self.card.classes
 
     @overload
-    def predict(  # type: ignore[overload-overlap]
-        self, clips: Given, *, fps: float | None = None, per_person: Literal[False] = False
-    ) -> Prediction: ...
+    def predict(self, clips: Given, *, fps: float | None = None, per_person: Literal[False] = False) -> Prediction: ...
     @overload
     def predict(
         self, clips: Given | Sequence[Given], *, fps: float | None = None, per_person: bool = False

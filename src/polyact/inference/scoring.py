@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Scores(NamedTuple):
     stream_logits: np.ndarray
     features: np.ndarray
 
-    def rows(self, rows: Sequence[int] | np.ndarray) -> "Scores":
+    def rows(self, rows: Sequence[int] | np.ndarray) -> Scores:
         return Scores(*(field[rows] for field in self))
 
 
@@ -40,9 +40,9 @@ def score(model: ActionModel, takes: Iterable[Take]) -> Scores:
     """Score takes in full precision, reading them a batch at a time. The model must be in evaluation mode."""
     device = next(model.parameters()).device
     size = model.takes_per_batch * (1 if device.type == "cpu" else GPU_BATCH_FACTOR)
-    remaining, parts = iter(takes), []
+    parts = []
     with predicting(model):
-        while batch := list(islice(remaining, size)):
+        for batch in batched(takes, size, strict=False):
             units = batch if model.fuses_cameras else [[view] for take in batch for view in take]
             scores = Scores(*(field.cpu().numpy() for field in model(to_device(model.collate(units), device))))
             if len(units) > len(batch):

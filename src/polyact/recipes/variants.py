@@ -21,7 +21,7 @@ class Ablation(NamedTuple):
     """The baseline, and the variant whose gains over it are given class by class."""
 
     @classmethod
-    def of(cls, rows: Mapping[str, Mapping[str, Any]]) -> "Ablation":
+    def of(cls, rows: Mapping[str, Mapping[str, Any]]) -> Ablation:
         """From each row's settings. The last row is compared with the first."""
         names = list(rows)
         return cls([Variant(name, settings) for name, settings in rows.items()], (names[0], names[-1]))

@@ -111,7 +111,7 @@ def feature_map(evaluation: Evaluation) -> list[Dot]:
     by_class = np.lexsort((np.random.default_rng(0).random(count), evaluation.labels))
     rows = by_class[np.linspace(0, count - 1, min(count, MAP_POINTS)).round().astype(int)]
     points, predicted = _embedded(evaluation.features[rows]), evaluation.probabilities[rows].argmax(1)
-    return list(map(Dot, *points.T.tolist(), evaluation.labels[rows].tolist(), predicted.tolist()))
+    return list(map(Dot, *points.T.tolist(), evaluation.labels[rows].tolist(), predicted.tolist(), strict=True))
 
 
 def _embedded(features: np.ndarray) -> np.ndarray:

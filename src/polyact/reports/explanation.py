@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from polyact import atomic, terminal
 from polyact.data.footage import Footage
@@ -83,7 +83,7 @@ def explain(
     label = None if label is None else _known_class(label, recognizer.classes)
     items = list(clips) if isinstance(clips, Sequence) and not isinstance(clips, str) else [clips]
     takes = [
-        [_View(*v, fps) for v in item.items()] if isinstance(item, Mapping) else [_View(None, item, fps)]
+        [_View(camera, clip, fps) for camera, clip in (item.items() if isinstance(item, Mapping) else [(None, item)])]
         for item in items
     ]
     # Every clip is read and scored first, so that a bad one is named before anything is written.
@@ -93,7 +93,7 @@ def explain(
         takes = [[view for (view,) in takes]]
         predictions = [recognizer.predict_views([view.clip for view in takes[0]], fps=fps)]
     else:
-        predictions = recognizer.predict(items, fps=fps)
+        predictions = cast(list[Prediction], recognizer.predict(items, fps=fps))
 
     inputs = {_identity(view.path) for take in takes for view in take if view.path}
     explanations = []

@@ -64,7 +64,7 @@ class Trial:
         """What has been measured so far, by subset."""
         try:
             return _OUTCOMES.validate_json((self.folder / FILE_NAME).read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return {}
 
 

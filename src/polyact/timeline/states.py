@@ -28,7 +28,7 @@ class Segments(NamedTuple):
     """None where nobody annotated."""
 
     @classmethod
-    def of(cls, bouts: Iterable[Bout], periods: Sequence[Span], classes: Sequence[str]) -> "Segments":
+    def of(cls, bouts: Iterable[Bout], periods: Sequence[Span], classes: Sequence[str]) -> Segments:
         index = {name: place for place, name in enumerate(classes)}
         changes = [(time, step, UNKNOWN) for span in periods for time, step in zip(span, (1, -1), strict=True)]
         for label, start, end, _ in bouts:

@@ -42,7 +42,7 @@ class Recordings:
     segments: Sequence[Segments]
 
     @classmethod
-    def of(cls, corpus: Corpus, clips: Sequence[int], *, training: bool = True) -> "Recordings":
+    def of(cls, corpus: Corpus, clips: Sequence[int], *, training: bool = True) -> Recordings:
         dataset = corpus.dataset
         trained = {clip.label for clip in dataset.clips if clip.split == "train" or not training}
         classes = [name for name in dataset.classes if name in trained]

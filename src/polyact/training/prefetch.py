@@ -1,8 +1,7 @@
 """Building batches ahead of the step that needs them."""
 
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -12,7 +11,7 @@ from polyact.devices import to_device
 THREADS = 4
 
 
-def batches(build: Callable[[int], Batch], steps: range, device: torch.device) -> Generator[Batch, None, None]:
+def batches(build: Callable[[int], Batch], steps: range, device: torch.device) -> Generator[Batch]:
     """Yield `build(step)` on the device. Threads suffice: the work is copying from a memory map, outside the GIL."""
     if device.type == "cpu":  # the step already keeps every core busy
         yield from map(build, steps)
@@ -27,8 +26,5 @@ def batches(build: Callable[[int], Batch], steps: range, device: torch.device) -
             return to_device(batch, device)
 
     with ThreadPoolExecutor(THREADS) as pool:
-        pending: deque[Future[Batch]] = deque(pool.submit(load, step) for step in steps[:THREADS])
-        for ahead in range(THREADS, THREADS + len(steps)):
-            if ahead < len(steps):
-                pending.append(pool.submit(load, steps[ahead]))
-            yield to_device(pending.popleft().result(), device)
+        for batch in pool.map(load, steps, buffersize=THREADS):
+            yield to_device(batch, device)

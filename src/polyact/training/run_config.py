@@ -35,7 +35,7 @@ class Command(Settings):
     def flat(self) -> dict[str, Any]:
         return dict(flattened(self.build().model_dump(mode="json")))
 
-    def conflicts(self, other: "Command") -> list[str]:
+    def conflicts(self, other: Command) -> list[str]:
         """Where two commands ask for different things. A setting that neither names may differ between releases."""
         if (self.family, self.recipe) != (other.family, other.recipe):
             return _differing(vars(self), vars(other), ["recipe", "family"])
@@ -63,7 +63,7 @@ class RunConfig(Command):
         config.build()
         return config
 
-    def differences(self, other: "RunConfig") -> list[str]:
+    def differences(self, other: RunConfig) -> list[str]:
         inputs = _differing(vars(self), vars(other), ["protocol", "layout", "init", "seed"])
         return ["the data differs"] * (self.data != other.data) + inputs + self.conflicts(other)
 

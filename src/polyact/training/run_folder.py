@@ -53,7 +53,7 @@ class RunFolder:
     def read_config(self) -> RunConfig | None:
         try:
             return RunConfig.parse(self.config.read_bytes()) if self.config.is_file() else None
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             raise PolyactError(
                 f"{self.config} is not the config of a run that this polyact can continue. Choose another --out."
             ) from None
@@ -105,5 +105,5 @@ class RunFolder:
             return None
         try:
             return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+        except RuntimeError, EOFError, OSError, pickle.UnpicklingError:
             raise PolyactError(f"{self.checkpoint} is damaged. Delete it to train again from the start.") from None

@@ -68,7 +68,7 @@ def fill_poses(
     return failures
 
 
-def _parse_all(jobs: Sequence[Job], parse: Parser) -> Generator[tuple[bytes, Item | Failure], None, None]:
+def _parse_all(jobs: Sequence[Job], parse: Parser) -> Generator[tuple[bytes, Item | Failure]]:
     waiting: deque[tuple[Parser, bytes, str, Source]] = deque()
     for job in sorted(jobs, key=lambda job: str(job.clip.source.path)):  # an archive is opened once
         source = job.clip.source

@@ -123,7 +123,7 @@ def array_copies() -> list[Path]:
     return list(cache_folder().glob(f"{ARRAYS_PREFIX}*.zip"))
 
 
-def cache_files() -> list["CacheFile"]:
+def cache_files() -> list[CacheFile]:
     return [CacheFile(lock.with_suffix("")) for lock in sorted(cache_folder().glob(f"{PREFIX}v[0-9]*.index-lock"))]
 
 
@@ -136,7 +136,7 @@ class CacheFile:
         self.build_lock = FileLock(stem.with_suffix(".build-lock"))
 
     @classmethod
-    def named(cls, name: str) -> "CacheFile":
+    def named(cls, name: str) -> CacheFile:
         return cls(cache_folder() / f"{PREFIX}v{VERSION}-{name}")
 
     def files(self) -> list[Path]:
@@ -192,7 +192,7 @@ class CacheFile:
         return Contents(entries, layouts, data)
 
     @contextmanager
-    def writer(self) -> Iterator["Writer"]:
+    def writer(self) -> Iterator[Writer]:
         """Call within `building`. What was added is kept however the block ends."""
         self.data.touch()
         end = self.data.stat().st_size

@@ -42,7 +42,7 @@ class _Track:
     identity: int = -1
     slot: int = -1
     """Both are -1 for a place that somebody jumped away from. A track that waits may lose its slot."""
-    heir: "_Track | None" = None
+    heir: _Track | None = None
     """Who jumped. Should a body turn up here again, that was somebody else."""
     trail: deque[tuple[float, np.ndarray]] = field(default_factory=lambda: deque(maxlen=TRAIL))
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from polyact.data.footage import Footage, NobodyError
 from polyact.data.names import some
-from polyact.data.poses.geometry import Array
 from polyact.data.poses.recording import Recording
 from polyact.data.records import Clip, Problem
 from polyact.errors import PolyactError
@@ -23,7 +22,7 @@ TINY = 1e-20  # a floor, since ONNX's optimiser drops the addition of so small a
 NEARNESS = 2  # the power of the apparent size
 
 
-def prominence(poses: Array, xp: Any = np) -> Array:
+def prominence[Array: Any](poses: Array, xp: Any = np) -> Array:
     """How likely each person (..., M) in poses (..., T, M, J, C) is the one that the clip is about; -1 for nobody.
 
     That is who is in view the longest, looks largest, moves at all, and is not just passing. `xp` is numpy or torch.

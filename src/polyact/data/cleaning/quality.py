@@ -22,7 +22,7 @@ class Tally(NamedTuple):
     joined: int = 0
 
     @classmethod
-    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def total(cls, tallies: Iterable[Tally]) -> Tally:
         return cls(*map(sum, zip(*tallies, strict=True)))
 
     def to_dict(self) -> dict[str, float]:

@@ -31,15 +31,15 @@ class Catalogue(NamedTuple):
     places: np.ndarray
 
     @classmethod
-    def of(cls, traces: Iterable[Trace | None]) -> "Catalogue":
+    def of(cls, traces: Iterable[Trace | None]) -> Catalogue:
         return cls.joined(map(_marks, traces))
 
     @classmethod
-    def blank(cls, clips: int) -> "Catalogue":
+    def blank(cls, clips: int) -> Catalogue:
         return cls.joined([_marks(None)] * clips)
 
     @classmethod
-    def joined(cls, parts: Iterable["Catalogue"]) -> "Catalogue":
+    def joined(cls, parts: Iterable[Catalogue]) -> Catalogue:
         shifted, clips = [cls(*(field[:0] for field in _marks(None)))], 0
         for part in parts:
             step = np.array([clips, 0], np.int32)
@@ -47,15 +47,15 @@ class Catalogue(NamedTuple):
             clips += len(part.lengths)
         return cls(*map(np.concatenate, zip(*shifted, strict=True)))
 
-    def thinned(self, hashes: int, anchors: int) -> "Catalogue":
+    def thinned(self, hashes: int, anchors: int) -> Catalogue:
         """With about so many marks, though each clip keeps enough to be known when it comes again whole."""
         fewer = self._with_anchors(_thin(self.anchors[:, 0], anchors, 2))
         return fewer._replace(hashes=self.hashes[_thin(self.hashes[:, 0], hashes, 4)])
 
-    def without_detail(self, owners: Iterable[int]) -> "Catalogue":
+    def without_detail(self, owners: Iterable[int]) -> Catalogue:
         return self._with_anchors(np.flatnonzero(~np.isin(self.anchors[:, 0], list(owners))))
 
-    def _with_anchors(self, kept: np.ndarray) -> "Catalogue":
+    def _with_anchors(self, kept: np.ndarray) -> Catalogue:
         return self._replace(anchors=self.anchors[kept], codes=self.codes[kept], places=self.places[kept])
 
 

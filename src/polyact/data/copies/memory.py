@@ -29,20 +29,20 @@ class Memory:
     """The digests of their subjects' ids."""
 
     @classmethod
-    def of(cls, corpus: Corpus, clips: Sequence[int]) -> "Memory":
+    def of(cls, corpus: Corpus, clips: Sequence[int]) -> Memory:
         records, traces = [corpus.dataset.clips[i] for i in clips], _traces(corpus, clips)
         catalogue = survey(records, traces)[0] if traces else Catalogue.blank(len(clips))
         subjects = sorted(map(_digest, {clip.subject for clip in records}))
         return cls(_spans(corpus, clips), catalogue.thinned(HASHES, ANCHORS), np.array(subjects, np.int64))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Memory":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Memory:
         return cls(arrays["spans"], Catalogue(*(arrays[name] for name in Catalogue._fields)), arrays["subjects"])
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"spans": self.spans, "subjects": self.subjects, **self.catalogue._asdict()}
 
-    def __or__(self, other: "Memory") -> "Memory":
+    def __or__(self, other: Memory) -> Memory:
         return Memory(
             np.concatenate([self.spans, other.spans]),
             Catalogue.joined([self.catalogue, other.catalogue]),

@@ -206,7 +206,7 @@ def _stored_origin(target: Path) -> str | None:
     try:
         with np.load(target) as arrays:
             return str(arrays["origin"])
-    except (KeyError, ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile):
+    except KeyError, ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile:
         raise PolyactError(
             f"{target} is damaged or was not written by `polyact poses`. Remove it, or choose another --out."
         ) from None

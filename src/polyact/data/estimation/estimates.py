@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from threading import Event
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,6 @@ ESTIMATOR = "blazepose-full-1"
 """As model files and .npz files state it. A change that alters the poses needs a new number here, and in the cache."""
 LAYOUT = "mediapipe33"
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
@@ -50,7 +48,7 @@ class Estimate:
     """Of the video, since the last digits of its poses differ between processors."""
 
     @classmethod
-    def of(cls, pictures: Iterable[tuple[float, People]]) -> "Estimate":
+    def of(cls, pictures: Iterable[tuple[float, People]]) -> Estimate:
         times, rows = [], []
         for seconds, people in pictures:
             times.append(seconds)
@@ -226,7 +224,7 @@ def _survey(source: Source) -> _Survey:
     return _Survey(len(times), None if varies else rate, digest[:16])
 
 
-def _each(
+def _each[Result](
     pool: ThreadPoolExecutor, work: Callable[[Source], Result], sources: list[Source]
 ) -> Iterator[tuple[Source, Result | Failure]]:
     waiting = {pool.submit(work, source): source for source in sources}

@@ -23,7 +23,7 @@ class PicturePoseReading(PoseReading):
     """Takes RGB pictures wherever it takes keypoints."""
 
     @classmethod
-    def around(cls, reading: Reading, estimator: str) -> "PicturePoseReading":
+    def around(cls, reading: Reading, estimator: str) -> PicturePoseReading:
         if estimator != ESTIMATOR or not isinstance(reading, PoseReading):
             raise PolyactError(
                 f"The model's poses come from {estimator}, and this polyact has {ESTIMATOR}. Upgrade it."
@@ -75,5 +75,5 @@ class _PictureIntake:
 
 def are_pictures(frames: Any) -> bool:
     """Keypoints of several people have as many axes, but 33 columns or two coordinates."""
-    shape = np.shape(frames[0]) if isinstance(frames, Sequence | np.ndarray) and len(frames) else ()
+    shape: Any = np.shape(frames[0]) if isinstance(frames, Sequence | np.ndarray) and len(frames) else ()
     return len(shape) == 3 and shape[1] > JOINTS and shape[2] != 2

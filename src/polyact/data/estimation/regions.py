@@ -21,7 +21,7 @@ class Region(NamedTuple):
     """Radians clockwise on the screen, from straight up to the top of the square."""
 
     @classmethod
-    def around(cls, hips: np.ndarray, crown: np.ndarray) -> "Region":
+    def around(cls, hips: np.ndarray, crown: np.ndarray) -> Region:
         """The region of a body, from the middle of its hips and the point of its circle that lies beyond the head."""
         x, y = hips.tolist()
         across, down = (crown - hips).tolist()
@@ -37,7 +37,7 @@ class Region(NamedTuple):
         """The pixels (..., 2) of points that run from 0 to 1 across the square."""
         return (points - 0.5) @ (self.side * self.turn) + (self.x, self.y)
 
-    def resembles(self, other: "Region") -> bool:
+    def resembles(self, other: Region) -> bool:
         """Whether the network would see the same body in both."""
         near = math.hypot(self.x - other.x, self.y - other.y) + abs(self.side - other.side) / 2 < 0.1 * other.side
         return near and math.cos(self.angle - other.angle) > 0.95

@@ -111,7 +111,7 @@ def _per_video(cell: str, numbers: Numbers) -> Callable[[int, int], float | None
     def value(player: int, video: int) -> float | None:
         try:
             return max(numbers.number(cell.split("|")[player].split(";")[video].strip()), 0)
-        except (IndexError, ValueError):  # BORIS writes NA for what it does not know
+        except IndexError, ValueError:  # BORIS writes NA for what it does not know
             return None
 
     return value

@@ -27,7 +27,7 @@ class Found(NamedTuple):
     tracks: np.ndarray
     """(N,) integers from 0, or -1 for none."""
 
-    def take(self, rows: np.ndarray) -> "Found":
+    def take(self, rows: np.ndarray) -> Found:
         confidence = None if self.confidence is None else self.confidence[rows]
         return Found(self.frames[rows], self.points[rows], confidence, self.tracks[rows])
 
@@ -106,7 +106,7 @@ def _link_the_rest(found: Found, first_id: int) -> Found:
     numbers = np.cumsum(np.minimum(np.diff(frames, prepend=frames[0] - 1), PATIENCE + 2))
     people: list[Any] = np.split(loose.points, starts[1:])
     scores: list[Any] = [None] * len(people) if loose.confidence is None else np.split(loose.confidence, starts[1:])
-    numbered = zip(numbers.tolist(), map(Detections, people, scores), strict=True)
+    numbered = zip(numbers.tolist(), map(Detections, people, scores, strict=True), strict=True)
     linked = link([(0, Detections([])), *numbered], None, zeros=False)
     assert linked.tracks is not None
     where = np.nonzero(linked.tracks >= 0)

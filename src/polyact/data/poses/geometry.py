@@ -1,14 +1,12 @@
 """Plain facts about arrays of poses."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 
-
-def present(poses: Array) -> Array:
+def present[Array: Any](poses: Array) -> Array:
     """Whether each body (..., J, C) is there. Many tools fill an absent person with zeros rather than NaN."""
     found: Any = (abs(poses) > 0).reshape(*poses.shape[:-2], -1).any(-1)
     return found

@@ -94,7 +94,7 @@ def read_data_frame(group: Group) -> DataFrame:
 
 
 Key = tuple[str, ...]
-Parts = tuple[list[str], list[Key], np.ndarray, list[tuple[list[Key], np.ndarray]]]
+type Parts = tuple[list[str], list[Key], np.ndarray, list[tuple[list[Key], np.ndarray]]]
 """The names of the levels, the columns in order, the index, and the columns and values of each block of numbers."""
 
 

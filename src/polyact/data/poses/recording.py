@@ -44,7 +44,7 @@ class Recording:
     digest: bytes | None = None
     """Of its source, where the frames' last digits differ between machines."""
 
-    def part(self, span: slice) -> "Recording":
+    def part(self, span: slice) -> Recording:
         tracks, confidence = (None if each is None else each[span] for each in (self.tracks, self.confidence))
         return replace(self, frames=self.frames[span], clock=self.clock[span], tracks=tracks, confidence=confidence)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from polyact.data.records import Clip, Dataset, Kind, Problem, Source
 from polyact.data.sources import Failure, naming
 from polyact.errors import PolyactError
 
-Result = TypeVar("Result")
-
 ARRAY = "The array"  # its name in messages
 
 
@@ -26,7 +24,7 @@ class Settled(NamedTuple):
     layout: Layout | None
     misfits: dict[int, Failure]
     problems: list[Problem]
-    reading: "Reading | None" = None
+    reading: Reading | None = None
     """One that corrects these clips, if they need it."""
 
 
@@ -124,15 +122,15 @@ class Reading(ABC):
             return array_times(source, fps)
         return np.concatenate([piece.times for piece in self.stream(source, fps=fps)])
 
-    def for_dataset(self, dataset: Dataset) -> "Reading":
+    def for_dataset(self, dataset: Dataset) -> Reading:
         """This reading, with what it leaves open taken from the dataset's listing."""
         return self
 
-    def together(self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
+    def together[Result](self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
         """What each of these returns, in order. They run side by side where that is faster."""
         return (read() for read in reads)
 
-    def review(self, clips: Sequence[Footage]) -> tuple["Reading", list[Problem]]:
+    def review(self, clips: Sequence[Footage]) -> tuple[Reading, list[Problem]]:
         """A reading that corrects what certainly differs from the training data in these clips, and warnings."""
         return self, []
 

@@ -9,7 +9,7 @@ from polyact.data.cleaning.people import ids_of
 from polyact.data.footage import Footage, frame_span, join_slots, pick_frames
 from polyact.errors import PolyactError
 
-Cut = tuple[int | None, np.ndarray, Footage]
+type Cut = tuple[int | None, np.ndarray, Footage]
 """Whose frames they are (None for the whole scene), the times of all of them, and what a model is given."""
 
 

@@ -165,10 +165,10 @@ class PoseReading(Reading):
         clocks = (None if i in store.failures else store.footage(i).times for i in range(len(clips)))
         return [None if t is None or len(t) < 2 else float(2 * t[-1] - t[-2]) for t in clocks]
 
-    def for_dataset(self, dataset: Dataset) -> "PoseReading":
+    def for_dataset(self, dataset: Dataset) -> PoseReading:
         return replace(self, layout=self.layout or dataset.layout)
 
-    def review(self, clips: Sequence[Footage]) -> tuple["PoseReading", list[Problem]]:
+    def review(self, clips: Sequence[Footage]) -> tuple[PoseReading, list[Problem]]:
         reading, problems = self._compare(clips, correct=True)
         if self.people is not None:
             problems += left_out(clips, self.people, by_prominence=self.cleaning.link)
@@ -184,7 +184,7 @@ class PoseReading(Reading):
         problems += [*unlike, *(compare_lengths(self.profile, sample) if self.profile else ())]
         return Settled(layout, failures, problems, None if reading is self else reading)
 
-    def _compare(self, clips: Sequence[Footage], *, correct: bool) -> tuple["PoseReading", list[Problem]]:
+    def _compare(self, clips: Sequence[Footage], *, correct: bool) -> tuple[PoseReading, list[Problem]]:
         if self.profile is None or self.layout is None or self.axes is not None:
             return self, []
         axes, problems = compare(self.profile, self.layout, clips, correct=correct)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from polyact.data.cache.build import Job, fill_videos
 from polyact.data.cache.disk import Contents, Entry, Writer
 from polyact.data.footage import DEFAULT_FPS, TIME_TOLERANCE, Footage, checked_rate, pick_frames
 from polyact.data.names import some
-from polyact.data.readings.base import ARRAY, Reading, Result, Settled, array_times
+from polyact.data.readings.base import ARRAY, Reading, Settled, array_times
 from polyact.data.readings.history import PictureHistory
 from polyact.data.readings.motion import picture_motion
 from polyact.data.records import Clip, Dataset, Problem, Source
@@ -90,17 +90,17 @@ class VideoReading(Reading):
         else:
             name, pictures = ARRAY, self._array_pictures(source, array_times(source, fps), rate)
         with naming(name):
-            while piece := list(islice(pictures, PICTURES_AT_ONCE)):
+            for piece in batched(pictures, PICTURES_AT_ONCE, strict=False):
                 times, frames = zip(*piece, strict=True)
                 yield Footage(frames=np.stack(frames), times=np.array(times) + offset)
 
-    def together(self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
+    def together[Result](self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
         if len(reads) == 1:
             return super().together(reads)
         with ThreadPoolExecutor(cores()) as pool:
             return list(pool.map(lambda read: read(), reads))
 
-    def intake(self, rate: float, per_person: bool) -> "PictureIntake":
+    def intake(self, rate: float, per_person: bool) -> PictureIntake:
         return PictureIntake(self.decoded_side, rate)
 
     def history(self, per_person: bool) -> PictureHistory:

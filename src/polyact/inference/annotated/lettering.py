@@ -70,7 +70,7 @@ def _other_families() -> list[str]:
 def _letters(family: str) -> frozenset[str]:
     try:
         font = FT2Font(fontManager.findfont(FontProperties(family=[family]), fallback_to_default=False))
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         return frozenset()
     return frozenset(map(chr, font.get_charmap())) if font.scalable else frozenset()
 

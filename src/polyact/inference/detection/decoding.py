@@ -112,7 +112,7 @@ class Decoder:
                 events += self._follow(self._viterbi.decided - len(states), self.members[states])
         return events
 
-    def hasty(self) -> "Decoder":
+    def hasty(self) -> Decoder:
         """A copy that is content with less evidence, which an event that has just begun has had no time to gather."""
         other = deepcopy(self)
         other.switch_cost, other.threshold = HASTY_COST * self.switch_cost, HASTY_THRESHOLD * self.threshold

@@ -55,7 +55,7 @@ def detect(
     stream.scanner.log = []
     events: list[Event] = []
     passes, reported = [_Pass(view, trained.model.reading, stream) for view in views], time.monotonic()
-    with ThreadPoolExecutor(min(len(views), os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(len(views), os.process_cpu_count() or 1)) as pool:
         sources = [_ahead(each.pieces(), pool) for each in passes]
         # The camera that is furthest behind goes next, so none holds more than a piece beyond its windows.
         behind = [(-math.inf, place) for place in range(len(views))]

@@ -31,7 +31,7 @@ class FrameScores:
         hop: float,
         log: Iterable[tuple[int | None, int, np.ndarray]],
         frames: Callable[[], tuple[np.ndarray, np.ndarray]],
-    ) -> "FrameScores":
+    ) -> FrameScores:
         cells = {}
         for person, parts in sorted(grouped(log, lambda part: part[0]).items()):
             numbers = np.concatenate([first + np.arange(len(scores)) for _, first, scores in parts])

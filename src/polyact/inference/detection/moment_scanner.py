@@ -18,7 +18,7 @@ from polyact.timeline.moments import HOLE_SECONDS
 SURE = 0.65
 OF_CONFIDENCE = 0.75  # a model that is less sure of its own training bouts gets a lower threshold
 
-Rows = list[tuple[int | None, int, np.ndarray, np.ndarray]]
+type Rows = list[tuple[int | None, int, np.ndarray, np.ndarray]]
 """Each person, with a first moment, the probabilities (T, Q) from there on, and when the person is in view."""
 
 

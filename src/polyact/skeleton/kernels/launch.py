@@ -28,7 +28,7 @@ def compiling_together() -> Iterator[None]:
     """Compile in parallel, and do not run, the kernels that this thread launches inside the block."""
     _rehearsal.pending = pending = set[Any]()
     try:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             with triton.AsyncCompileMode(pool):
                 yield
             # Binding a kernel to a grid builds its launcher, which may be a run of the C compiler.

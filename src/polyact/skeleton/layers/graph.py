@@ -113,7 +113,7 @@ class GraphUnit(nn.Module):
         alpha = self.alpha.view(-1, 1, 1, 1)
         if self.edges is None:
             return ends, alpha, self.topology
-        edges = self.edges.to(alpha.dtype)  # torch 2.11 cannot export the implicit conversion
+        edges = self.edges.to(alpha.dtype)
         return ends, alpha * edges, self.topology * edges
 
     def forward(self, x: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ import torch
 from polyact.data.cache.build import Job
 from polyact.data.cache.disk import Writer
 from polyact.data.footage import Footage
-from polyact.data.readings.base import Result
 from polyact.data.readings.history import PictureHistory
 from polyact.data.readings.video import VideoReading
 from polyact.data.sources import Failure
@@ -47,7 +46,7 @@ class FramedReading(VideoReading):
         """Pictures this large cost more to resize than to score, so overlapping windows share them."""
         return WINDOW_DENSITY * self.scored / shortest
 
-    def together(self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
+    def together[Result](self, reads: Sequence[Callable[[], Result]]) -> Iterable[Result]:
         with _one_thread():
             return list(super().together(reads))
 

@@ -27,7 +27,7 @@ class Placed:
     tracks: set[str] = field(default_factory=set)
     """The names of those tracks."""
 
-    def add(self, other: "Placed") -> None:
+    def add(self, other: Placed) -> None:
         self.clips += other.clips
         self.presumed += other.presumed
         self.skipped += other.skipped

@@ -112,7 +112,7 @@ def _parse_regular(content: str, wanted: _Wanted) -> Block | None:
                 decimal_point="," if delimiter != "," and "," in content else ".",
             ),
         )
-    except (pyarrow.ArrowInvalid, pyarrow.ArrowKeyError):
+    except pyarrow.ArrowInvalid, pyarrow.ArrowKeyError:
         return None
     block = Block(np.empty((len(table), len(numbers))), np.empty((len(table), len(texts)), object))
     for place, column in enumerate(numbers):
