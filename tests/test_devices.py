@@ -1,5 +1,6 @@
 """Choosing a device and its kernels, with stand-ins for the GPUs."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -125,3 +126,13 @@ for owner, name, value in [
 
 def test_training_and_scoring_leave_the_programs_torch_settings_as_they_were():
     subprocess.run([sys.executable, "-c", HOST], cwd=Path(__file__).parents[1], check=True)
+
+
+def test_every_kernel_compiles_for_a_gpu_without_a_warning(tmp_path):
+    """The interpreter accepts programs that the compiler does not."""
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.compiling"]
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert len(set(done.stdout.split())) == 20

@@ -13,6 +13,9 @@ import torch
 from polyact import terminal
 from polyact.errors import PolyactError
 
+# For every launch. Triton 3.10 will no longer fuse multiplications and additions unasked, and 3.9 warns of that.
+KERNEL_OPTIONS: dict[str, Any] = {"enable_fp_fusion": True}
+
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or by default a CUDA GPU that torch supports. Apple's `mps` is used only when named."""
@@ -85,7 +88,7 @@ def _launch_empty_kernel(device: torch.device) -> None:
     def empty(values):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         pass
 
-    empty[(1,)](torch.empty(1, device=device))
+    empty[(1,)](torch.empty(1, device=device), **KERNEL_OPTIONS)
 
 
 def report_fallback(what: str, error: Exception) -> None:

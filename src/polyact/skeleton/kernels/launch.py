@@ -12,10 +12,13 @@ import torch
 import triton
 from torch import Tensor
 
+from polyact.devices import KERNEL_OPTIONS
+
 _rehearsal = threading.local()
 
 
 def launch(kernel: triton.JITFunction, grid: tuple[int, ...], *args: Any, **options: Any) -> None:
+    options |= KERNEL_OPTIONS
     pending = getattr(_rehearsal, "pending", None)
     if pending is None:
         kernel[grid](*args, **options)

@@ -14,6 +14,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from polyact.devices import KERNEL_OPTIONS
+
 _BLOCK = 64
 
 
@@ -127,7 +129,8 @@ def _attend_backward(
 def _sizes(query: Tensor, maps: Tensor) -> dict[str, Any]:
     _, views, queries, heads, depth = query.shape
     sizes = {"TABLES": len(maps), "V": views, "Q": queries, "K": maps.shape[4], "HEADS": heads, "D": depth}
-    return sizes | {"scale": depth**-0.5, "BD": max(triton.next_power_of_2(depth), 16), "BLOCK": _BLOCK}
+    blocks = {"BD": max(triton.next_power_of_2(depth), 16), "BLOCK": _BLOCK}
+    return sizes | blocks | {"scale": depth**-0.5} | KERNEL_OPTIONS
 
 
 class _Attend(torch.autograd.Function):

@@ -14,6 +14,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from polyact.devices import KERNEL_OPTIONS
+
 
 @triton.jit
 def _locate(at, cells: tl.constexpr):
@@ -105,7 +107,7 @@ def _sizes(tables: Tensor, positions: Tensor) -> dict[str, int]:
     tall, wide = triton.next_power_of_2(height + 1), triton.next_power_of_2(width + 1)
     sizes = {"TABLES": count, "HEADS": heads, "GROUPS": positions.shape[1], "KEYS": positions.shape[2]}
     sizes |= {"T": frames, "QT": query_frames, "H": height, "W": width, "BH": tall, "BW": wide}
-    return sizes | {"num_warps": min(max(tall * wide // 256, 1), 16)}
+    return sizes | {"num_warps": min(max(tall * wide // 256, 1), 16)} | KERNEL_OPTIONS
 
 
 class _BiasMaps(torch.autograd.Function):

@@ -14,6 +14,8 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
+from polyact.devices import KERNEL_OPTIONS
+
 _TILE = 4096  # elements
 _SUMMING_PROGRAMS = 1024
 
@@ -142,7 +144,7 @@ def _plan(x: Tensor, margin: bool) -> tuple[int, int, Tensor, dict[str, int]]:
     tiles = triton.cdiv(rows, _TILE // width)
     sums = x.new_empty(min(tiles, _SUMMING_PROGRAMS), 2, channels, dtype=torch.float32)
     sizes = {"rows": rows, "C": channels, "ROWS": _TILE // width, "WIDTH": width, "PITCH": pitch * margin}
-    return rows // pitch * (pitch - 2 * margin), tiles, sums, sizes | {"num_warps": 8}
+    return rows // pitch * (pitch - 2 * margin), tiles, sums, sizes | {"num_warps": 8} | KERNEL_OPTIONS
 
 
 def _rows(x: Tensor) -> Tensor:
