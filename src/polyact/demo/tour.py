@@ -16,8 +16,8 @@ from polyact.paths import PathLike
 from polyact.training.train import Run, train
 
 SUBJECTS, REPEATS = 12, 2
-SKELETON_SETTINGS = {"train.steps": 300}
-VIDEO_SETTINGS = {"train.steps": 600, "input.size": 64, "input.frames": 12}
+SKELETON_SETTINGS = {"train.steps": 200, "input.frames": 16}
+VIDEO_SETTINGS = {"train.steps": 400, "input.frames": 12}
 TIMELINE_SETTINGS = {"train.steps": 300}
 NOTICE = "This folder is the polyact demo. Its people, motion and pictures are synthetic.\n"
 
