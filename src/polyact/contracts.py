@@ -109,7 +109,7 @@ class Objective(nn.Module, ABC):
 
     model: ActionModel
     capturable: bool
-    """Whether a step can be replayed as a CUDA graph: it waits for no host or other rank, and has few shapes."""
+    """Whether a step can be replayed as a CUDA graph: no host synchronisation, and few distinct batch shapes."""
 
     @abstractmethod
     def forward(self, batch: Batch, progress: Tensor) -> Losses:

@@ -75,26 +75,6 @@ def share_buffers(module: torch.nn.Module) -> None:
             dist.broadcast(buffer, 0)
 
 
-class MeanGradients:
-    """Keeps a module's gradients in one buffer, which a CUDA graph can fill and a single call can average."""
-
-    def __init__(self, module: torch.nn.Module) -> None:
-        self._parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        sizes = [parameter.numel() for parameter in self._parameters]
-        self._buffer = self._parameters[0].new_zeros(sum(sizes))
-        for parameter, part in zip(self._parameters, self._buffer.split(sizes), strict=True):
-            dist.broadcast(parameter.detach(), 0)
-            parameter.grad = part.view_as(parameter)
-
-    def compute(self, loss: Tensor) -> None:
-        """Replace the gradients with this rank's own."""
-        self._buffer.zero_()
-        loss.backward()
-
-    def average(self) -> None:
-        dist.all_reduce(self._buffer.div_(ranks()))
-
-
 def gather(rows: Tensor) -> Tensor:
     """Join every rank's equally shaped `rows` along the first axis, with gradients flowing back to their owners."""
     return rows if ranks() == 1 else _Gather.apply(rows)

@@ -8,12 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import polyact
 from polyact.data.listing.discovery import open_dataset
 from polyact.families import family_for
-from polyact.timeline.poses.training import _rotation
 from tests.data.video_files import write_video
 from tests.inference.recordings import (
     LABELS,
@@ -213,10 +211,3 @@ def test_video_from_two_cameras(tmp_path):
 def test_the_variants_of_a_study_share_one_family(session_data, tmp_path):
     polyact.compare(session_data, tmp_path, study="information", seeds=1, settings={"train.steps": 1}, recipe="quick")
     assert [polyact.load(run).card.family for run in (tmp_path / "runs").iterdir()] == ["stream-gcn"] * 2
-
-
-@pytest.mark.parametrize("axes", [2, 3])
-def test_tilts_are_the_exponentials_of_their_generators(axes):
-    turn = torch.randn(20, axes, axes, generator=torch.Generator().manual_seed(0)).triu(1)
-    turn[0] = 0
-    torch.testing.assert_close(_rotation(turn - turn.mT), torch.matrix_exp(turn - turn.mT))

@@ -13,7 +13,7 @@ from polyact.skeleton.recipes import NO_AUGMENTATION
 from polyact.training import loop
 from polyact.training.step import Stepper
 from tests.clips import TINY, TINY_VIDEO
-from tests.training.replay_probe import prepare
+from tests.training.preparing import prepare
 
 CPU = torch.device("cpu")
 SETTINGS = {"skeletons": TINY, "video": TINY_VIDEO}

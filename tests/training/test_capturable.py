@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from polyact.devices import to_device
-from tests.training.replay_probe import SETTINGS, prepare
+from tests.training.preparing import SETTINGS, prepare
 
 META = torch.device("meta")
 
@@ -27,9 +27,9 @@ class NothingFromTheHost(TorchFunctionMode):
 
 @pytest.mark.parametrize("recipe", ["quick", "standard", "paper"])
 @pytest.mark.parametrize("kind", SETTINGS)
-def test_a_capturable_step_reads_no_value_and_stays_on_its_device(datasets, kind, recipe, monkeypatch):
+def test_a_capturable_step_reads_no_value_and_stays_on_its_device(synthetic, kind, recipe, monkeypatch):
     """Meta tensors have no values, so reading one back raises."""
-    _, objective, feed = prepare(datasets[kind], recipe, SETTINGS[kind])
+    _, objective, feed = prepare(synthetic / kind, recipe, SETTINGS[kind])
     objective, batch = objective.to(META), to_device(feed.batch(0), META)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it knows no meta device
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda _: False)

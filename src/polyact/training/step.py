@@ -8,7 +8,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from polyact.contracts import Batch, Objective
 from polyact.devices import has_native_bf16, tuned_convolutions
-from polyact.distributed import MeanGradients, ranks
+from polyact.distributed import ranks
 from polyact.recipes.schedule import Schedule
 
 MAX_GRAPHS = 24  # rarer batch shapes than these run eagerly
@@ -25,10 +25,8 @@ class Stepper:
         self.rate = torch.tensor(schedule.rate, device=device)
         self.progress = torch.zeros((), device=device)
         self.optimizer = _optimizer(objective, schedule, self.rate)
-        self._capture = objective.capturable and device.type == "cuda"
-        # Ranks meet new shapes at different steps, so no graph may hold an exchange between them, as DDP's would.
-        self._shared = MeanGradients(objective) if ranks() > 1 and objective.capturable else None
-        self._forward: nn.Module = DistributedDataParallel(objective) if ranks() > 1 and not self._shared else objective
+        self._forward: nn.Module = DistributedDataParallel(objective) if ranks() > 1 else objective
+        self._capture = objective.capturable and device.type == "cuda" and ranks() == 1
         self._seen_shapes: set[tuple[torch.Size, ...]] = set()
         self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Batch]] = {}
         self._in_flight: deque[tuple[torch.cuda.Event, Batch]] = deque()
@@ -45,9 +43,6 @@ class Stepper:
             self._replay(batch)
         else:
             self._step(batch)
-        if self._shared:
-            self._shared.average()
-            self.optimizer.step()
         self._steps += 1
         if self.device.type == "cuda":
             # The batch was allocated on the loader's stream, so it must outlive the work that reads it.
@@ -76,16 +71,12 @@ class Stepper:
         self.optimizer.param_groups[0]["lr"] = self.rate
 
     def _step(self, batch: Batch) -> None:
-        """All that a graph can hold. With shared gradients, that stops short of the update."""
         with tuned_convolutions(self.device):  # the same shapes come again and again
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
                 losses = self._forward(batch, self.progress)
-            if self._shared:
-                self._shared.compute(losses["loss"])
-            else:
-                losses["loss"].backward()
-                self.optimizer.step()
-                self.optimizer.zero_grad()
+            losses["loss"].backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
         values = torch.stack([loss.detach().float() for loss in losses.values()])
         if self._totals is None:
             self._names, self._totals = list(losses), torch.zeros_like(values)

@@ -28,8 +28,7 @@ class VideoObjective(Objective):
     def __init__(self, model: VideoModel, augment: AugmentSettings, loss: LossSettings) -> None:
         super().__init__()
         self.model, self.augment, self.loss = model, augment, loss
-        small = model.spec.input.frames * model.spec.input.size**2 <= _GRAPH_PIXELS
-        self.capturable = small and distributed.ranks() == 1  # the contrastive loss gathers every rank's samples
+        self.capturable = model.spec.input.frames * model.spec.input.size**2 <= _GRAPH_PIXELS
         heads = {"trunk": model.network.head}
         self.branch = None
         if loss.branch in ("local", "shifted"):

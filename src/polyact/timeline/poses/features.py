@@ -132,7 +132,7 @@ class PoseFeatures(nn.Module):
         (x, y), (u, v) = centred[..., :2].unbind(4), self.posture.shape.unbind(1)
         heading = torch.stack([(x * u + y * v).sum(3, keepdim=True), (y * u - x * v).sum(3, keepdim=True)], 4)
         length = torch.linalg.vector_norm(heading, dim=4, keepdim=True)
-        return torch.where(length > 0, heading / length.clamp(min=1e-30), F.pad(torch.ones_like(length), (0, 1)))
+        return torch.where(length > 0, heading / length.clamp(min=1e-30), heading.new_tensor([1.0, 0.0]))
 
     @staticmethod
     def _turned(vectors: Tensor, heading: Tensor) -> Tensor:

@@ -197,9 +197,8 @@ class PoseTimeline(TimelineModel):
         places = joints[..., : self.spec.coordinates]
         x = torch.cat([joints, places - places.index_select(3, self.features.parents)], 4).flatten(0, 1)
         # Indices keep the number of chunks free in an exported graph, where a reshape would fix it.
-        chunks = torch.arange((moments + CHUNK - 1) // CHUNK, device=x.device)
-        index = chunks[:, None] * CHUNK + torch.arange(CHUNK, device=x.device)
-        x = F.pad(x, (0, 0, 0, 0, 0, CHUNK))[:, index]
+        index = torch.arange((moments + CHUNK - 1) // CHUNK)[:, None] * CHUNK + torch.arange(CHUNK)
+        x = F.pad(x, (0, 0, 0, 0, 0, CHUNK))[:, index.to(x.device)]
         maps = self.encoder.feature_map(x.flatten(0, 1).permute(3, 0, 2, 1)[None])[0]  # (D, chunks, J, frames)
         steps = torch.arange(moments, device=x.device)
         chunk = torch.arange(batch * people, device=x.device)[:, None] * index.shape[0] + steps // CHUNK

@@ -90,7 +90,7 @@ class Augment(nn.Module):
         scales, turn = 1 + settings.stretch * spread(axes), np.radians(settings.tilt) * spread(axes, axes).triu(1)
         scales[:, 0] *= 1 - 2 * mirrored
         middle = poses.flatten(1, 3).nanmean(1, keepdim=True)
-        change = scales[..., None] * _rotation(turn - turn.mT)
+        change = scales[..., None] * torch.matrix_exp(turn - turn.mT)
         poses = ((poses.flatten(1, 3) - middle) @ change + middle).view_as(poses)
         hidden = (
             spread(-(-moments // CHUNK), people, joints, 1) < 2 * settings.drop_joints * (spread(1, 1, 1, 1) + 1) - 1
@@ -98,15 +98,8 @@ class Augment(nn.Module):
         return poses.masked_fill(hidden.repeat_interleave(CHUNK, 1)[:, :moments], torch.nan), mirrored
 
 
-def _rotation(skew: Tensor) -> Tensor:
-    """Rodrigues' formula, in two or three dimensions. `torch.matrix_exp` would make a GPU wait for the host."""
-    half_turns = skew.norm(dim=(1, 2), keepdim=True) / (2**0.5 * torch.pi)
-    identity = torch.eye(skew.shape[1], device=skew.device)
-    return identity + half_turns.sinc() * skew + (half_turns / 2).sinc().square() / 2 * (skew @ skew)
-
-
 class PoseTimelineObjective(Objective):
-    capturable = True
+    capturable = False
     model: PoseTimeline
 
     def __init__(self, model: PoseTimeline, augment: Augment, loss: MomentLoss) -> None:
