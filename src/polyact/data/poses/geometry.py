@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-def present[Array: Any](poses: Array) -> Array:
+def present[Array: Any](poses: Array) -> Array:  # NumPy's or torch's
     """Whether each body (..., J, C) is there. Many tools fill an absent person with zeros rather than NaN."""
     found: Any = (abs(poses) > 0).reshape(*poses.shape[:-2], -1).any(-1)
     return found
